@@ -12,12 +12,12 @@ from pathlib import Path
 
 import retrolog
 from benchmarks.figures import Figure
-from blockstore.ledger import Ledger
-from blockstore.store import Store
-from ingest.core import Intake
 from retrolog.framer import Framer
 from retrolog.recorder import Recorder
 from retrolog.steps import WRITE_BYTES, Op, Variable
+from retroscope.blockstore.ledger import Ledger
+from retroscope.blockstore.store import Store
+from retroscope.ingest.core import Intake
 
 _ROUNDS = 15
 _CALLS = 200_000

@@ -21,10 +21,10 @@ import psutil
 from aiokafka import AIOKafkaProducer
 
 from benchmarks.figures import Figure
-from blockstore.coverage import watermark
-from blockstore.store import Store
 from retrolog.frame import Column, Frame, encode_frame
 from retrolog.kafka_settings import parse_topic
+from retroscope.blockstore.coverage import watermark
+from retroscope.blockstore.store import Store
 from tests.support.cluster import IngestProcess, wait_until_drained
 from tests.support.kafka import Broker, topic_of
 from tests.support.servers import free_ports

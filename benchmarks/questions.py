@@ -11,11 +11,11 @@ import pyarrow as pa
 import retroscope
 from benchmarks.figures import Figure
 from benchmarks.workloads import STALENESS, best_of, labels, replication, stamps, store_staleness
-from blockstore.ledger import Ledger
-from blockstore.reader import Reader
-from blockstore.store import Store
-from blockstore.values import labels_of, values_of
-from blockstore.writes import Series, make_writes, value_columns
+from retroscope.blockstore.ledger import Ledger
+from retroscope.blockstore.reader import Reader
+from retroscope.blockstore.store import Store
+from retroscope.blockstore.values import labels_of, values_of
+from retroscope.blockstore.writes import Series, make_writes, value_columns
 
 _EVENTS = 6_000_000
 _KEYS = 100_000

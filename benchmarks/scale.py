@@ -16,7 +16,7 @@ import numpy as np
 import retroscope
 from benchmarks.figures import Figure, apart
 from benchmarks.workloads import STALENESS, best_of, in_turns, store_staleness
-from rql.times import format_time
+from retroscope.rql.times import format_time
 
 
 def run() -> list[Figure]:

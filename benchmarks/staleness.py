@@ -11,10 +11,10 @@ import pyarrow.parquet as pq
 import retroscope
 from benchmarks.figures import Figure
 from benchmarks.workloads import STALENESS, best_of, in_turns, store_staleness
-from blockstore.reader import Reader
-from blockstore.store import Store
-from blockstore.writes import Series
-from rql.times import format_time
+from retroscope.blockstore.reader import Reader
+from retroscope.blockstore.store import Store
+from retroscope.blockstore.writes import Series
+from retroscope.rql.times import format_time
 
 # Nodes, events, and how many times faster than Polars.
 _SETTINGS = ((3, 24_000_000, 2), (10, 16_000_000, 6), (100, 8_000_000, 50))

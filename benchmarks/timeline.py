@@ -13,7 +13,7 @@ from retroscope.output.json import encode
 from retroscope.server.views.moment import moment
 from retroscope.server.views.subject import Subject
 from retroscope.server.views.summary import summarise
-from workers.search import Control
+from retroscope.workers.search import Control
 
 CUTS = 10_000_000
 WIDTH = 1200

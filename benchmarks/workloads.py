@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from blockstore.ledger import Ledger
-from blockstore.store import Store
-from blockstore.writes import Series, make_writes
+from retroscope.blockstore.ledger import Ledger
+from retroscope.blockstore.store import Store
+from retroscope.blockstore.writes import Series, make_writes
 
 T = TypeVar("T")
 

@@ -17,15 +17,15 @@ from pathlib import Path
 from aiokafka.errors import KafkaError
 from faust.types import Message
 
-from blockstore.files import StoreError, without_secrets
-from blockstore.ledger import Ledger
-from blockstore.store import Store
-from ingest.broker import Gauge, IngestError, ensure_topic
-from ingest.core import NewerFrameError
-from ingest.faust_app import IngestApp
-from ingest.partitions import UNREAD, Batch, Partitions, feed_name
-from ingest.upkeep import Upkeep
 from retrolog.kafka_settings import KafkaTopic
+from retroscope.blockstore.files import StoreError, without_secrets
+from retroscope.blockstore.ledger import Ledger
+from retroscope.blockstore.store import Store
+from retroscope.ingest.broker import Gauge, IngestError, ensure_topic
+from retroscope.ingest.core import NewerFrameError
+from retroscope.ingest.faust_app import IngestApp
+from retroscope.ingest.partitions import UNREAD, Batch, Partitions, feed_name
+from retroscope.ingest.upkeep import Upkeep
 
 __all__ = ["Counters", "Ingest", "IngestError"]
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from aiokafka import AIOKafkaConsumer, TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
-from ingest.partitions import Extent
 from retrolog.kafka_settings import KafkaTopic
+from retroscope.ingest.partitions import Extent
 
 _TIMEOUT_MS = 10_000
 _BROKERS_CHOICE = -1

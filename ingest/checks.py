@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from blockstore.ledger import Run
 from retrolog.frame import MAX_NAME_BYTES, Column, Frame, FrameError
 from retrolog.values import MAX_VALUE_BYTES, unpack_canonical
+from retroscope.blockstore.ledger import Run
 
 _NUMBER_BYTES = {"bool": 1, "int": 8, "float": 8}
 

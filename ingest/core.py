@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from blockstore.ledger import Gap, Ledger, Run, Span, coalesce
-from blockstore.writes import RECEIPTS, Change, Series, concat_writes, make_writes
-from ingest.checks import check_content, check_place
 from retrolog.frame import Column, Frame, FrameError, NewerFrameError, Receipts, decode_frame
+from retroscope.blockstore.ledger import Gap, Ledger, Run, Span, coalesce
+from retroscope.blockstore.writes import RECEIPTS, Change, Series, concat_writes, make_writes
+from retroscope.ingest.checks import check_content, check_place
 
 __all__ = ["FrameError", "Intake", "NewerFrameError"]
 

@@ -15,11 +15,11 @@ import msgspec
 import pyarrow as pa
 from msgspec.structs import replace
 
-from blockstore.coverage import watermark
-from blockstore.ledger import Feed, Gap, Ledger, merge_ledgers
-from blockstore.writes import FOREVER, Series
-from ingest.core import FrameError, Intake
 from retrolog.frame import MAGIC, decode_frame
+from retroscope.blockstore.coverage import watermark
+from retroscope.blockstore.ledger import Feed, Gap, Ledger, merge_ledgers
+from retroscope.blockstore.writes import FOREVER, Series
+from retroscope.ingest.core import FrameError, Intake
 
 # It loses to any report, and shows the partition as unread until one comes.
 UNREAD = Feed(reported_at=0, next_offset=0, drained_at=0)

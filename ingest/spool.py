@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
-from blockstore.coverage import watermark
-from blockstore.ledger import Gap
-from blockstore.store import Store
-from blockstore.writes import EARLIEST, FOREVER
-from ingest.core import FrameError, Intake, NewerFrameError
 from retrolog.frame import HEADER_BYTES, MAGIC, MAX_FRAME_BYTES, frame_size, frame_version
 from retrolog.spool import ABANDONED_AFTER_S, SEGMENT_NAME, SPOOL
+from retroscope.blockstore.coverage import watermark
+from retroscope.blockstore.ledger import Gap
+from retroscope.blockstore.store import Store
+from retroscope.blockstore.writes import EARLIEST, FOREVER
+from retroscope.ingest.core import FrameError, Intake, NewerFrameError
 
 _COMMIT_BYTES = 32 << 20
 _WINDOW_BYTES = 8 << 20

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import logging
 
-from blockstore.compaction import compact, is_crowded
-from blockstore.store import Store
+from retroscope.blockstore.compaction import compact, is_crowded
+from retroscope.blockstore.store import Store
 
 _MAX_STEP_NS = 3600 * 10**9
 

@@ -10,15 +10,15 @@ import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from blockstore.files import StoreError
+    from retroscope.blockstore.files import StoreError
     from retroscope.database import Database
     from retroscope.remote import Server
-    from rql.errors import QueryError
+    from retroscope.rql.errors import QueryError
 
 __all__ = ["QueryError", "StoreError", "open"]
 
 # Nothing heavy is imported here, since every command starts by importing this.
-_HOMES = {"QueryError": "rql.errors", "StoreError": "blockstore.files"}
+_HOMES = {"QueryError": "retroscope.rql.errors", "StoreError": "retroscope.blockstore.files"}
 
 
 def open(url: str | os.PathLike[str], *, token: str | None = None) -> Database | Server:
@@ -30,7 +30,7 @@ def open(url: str | os.PathLike[str], *, token: str | None = None) -> Database |
         from retroscope.remote import Server
 
         return Server(os.fspath(url), token)
-    from blockstore.store import Store
+    from retroscope.blockstore.store import Store
     from retroscope.database import Database
 
     return Database(Store.open(url))

@@ -12,15 +12,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from retroscope import completeness
-from rql.columns import Column
-from rql.errors import QueryError
-from rql.explain import explain
-from workers.context import Context
-from workers.executors import on_threads
-from workers.gathering import Gathering
-from workers.job import Job
-from workers.pages import Page
-from workers.search import Control, Halted
+from retroscope.rql.columns import Column
+from retroscope.rql.errors import QueryError
+from retroscope.rql.explain import explain
+from retroscope.workers.context import Context
+from retroscope.workers.executors import on_threads
+from retroscope.workers.gathering import Gathering
+from retroscope.workers.job import Job
+from retroscope.workers.pages import Page
+from retroscope.workers.search import Control, Halted
 
 Row = dict[str, Any]
 Progress = Callable[[int, int], object]
@@ -133,7 +133,7 @@ class Stream:
         if settings.scheduler is None:
             return on_threads(self._job, self._control, settings.workers or os.cpu_count() or 1)
         try:
-            from workers.cluster import on_dask
+            from retroscope.workers.cluster import on_dask
         except ImportError as error:
             raise QueryError(f"a scheduler needs Dask: install retroscope[dask] ({error})") from None
         return on_dask(self._job, self._control, settings.scheduler, settings.workers, settings.timeout)

@@ -6,16 +6,16 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from blockstore import coverage
-from blockstore.ledger import Gap
-from blockstore.reader import Damage, Reader
-from blockstore.states import state_before
-from blockstore.values import changes_of, labels_of
-from blockstore.writes import EARLIEST, FOREVER, Series, times_of
-from rql.errors import quote
-from rql.times import format_time
-from rql.tree import TEMPORAL, uses
-from workers.job import Job
+from retroscope.blockstore import coverage
+from retroscope.blockstore.ledger import Gap
+from retroscope.blockstore.reader import Damage, Reader
+from retroscope.blockstore.states import state_before
+from retroscope.blockstore.values import changes_of, labels_of
+from retroscope.blockstore.writes import EARLIEST, FOREVER, Series, times_of
+from retroscope.rql.errors import quote
+from retroscope.rql.times import format_time
+from retroscope.rql.tree import TEMPORAL, uses
+from retroscope.workers.job import Job
 
 MOST_WARNINGS = 50
 PATIENCE_NS = 3 * 10**9  # how far behind the present running nodes and partitions may be, before that is a gap

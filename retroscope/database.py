@@ -8,19 +8,19 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from blockstore.compaction import compact, is_crowded
-from blockstore.files import StoreError
-from blockstore.snapshot import Snapshot
-from blockstore.store import Store
-from ingest.spool import Spool
 from retrolog.frame import NewerFrameError
 from retroscope import completeness
 from retroscope.answers import Progress, Row, Settings, Stream
+from retroscope.blockstore.compaction import compact, is_crowded
+from retroscope.blockstore.files import StoreError
+from retroscope.blockstore.snapshot import Snapshot
+from retroscope.blockstore.store import Store
+from retroscope.ingest.spool import Spool
 from retroscope.results import Result
-from rql.errors import QueryError
-from workers.context import MOST_EVENTS
-from workers.job import Job, Request
-from workers.search import Control
+from retroscope.rql.errors import QueryError
+from retroscope.workers.context import MOST_EVENTS
+from retroscope.workers.job import Job, Request
+from retroscope.workers.search import Control
 
 if TYPE_CHECKING:
     from retroscope.live.watch import Watch

@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from rql.columns import Column
-from rql.errors import QueryError
+from retroscope.rql.columns import Column
+from retroscope.rql.errors import QueryError
 
 
 class Head(Struct, tag="head"):

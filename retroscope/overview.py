@@ -6,12 +6,12 @@ from collections import defaultdict
 
 from msgspec import Struct
 
-from blockstore import coverage
-from blockstore.ledger import Gap
-from blockstore.snapshot import History, Snapshot
-from blockstore.writes import EARLIEST, FOREVER, RECEIPTS, VALUE_COLUMNS
+from retroscope.blockstore import coverage
+from retroscope.blockstore.ledger import Gap
+from retroscope.blockstore.snapshot import History, Snapshot
+from retroscope.blockstore.writes import EARLIEST, FOREVER, RECEIPTS, VALUE_COLUMNS
 from retroscope.completeness import describe
-from rql.times import format_time
+from retroscope.rql.times import format_time
 
 
 class VariableOverview(Struct, frozen=True):

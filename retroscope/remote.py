@@ -13,15 +13,15 @@ from urllib.parse import urlencode, urlsplit
 
 import msgspec
 
-from blockstore.files import StoreError, without_secrets
+from retroscope.blockstore.files import StoreError, without_secrets
 from retroscope.live.updates import Update
 from retroscope.messages import Advance, End, Head, Problem, Rows, truncation_warning
 from retroscope.output.answer import Row
 from retroscope.results import Result
-from rql.catalog import Type
-from rql.columns import Column
-from rql.errors import QueryError
-from rql.tree import Span
+from retroscope.rql.catalog import Type
+from retroscope.rql.columns import Column
+from retroscope.rql.errors import QueryError
+from retroscope.rql.tree import Span
 
 if TYPE_CHECKING:  # a question to a server loads no engine
     from retroscope.answers import Progress

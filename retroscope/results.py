@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from retroscope.output.answer import Row, batches
-from rql.catalog import Type
-from rql.columns import Column
+from retroscope.rql.catalog import Type
+from retroscope.rql.columns import Column
 
 if TYPE_CHECKING:
     from retroscope.answers import Stream

@@ -6,7 +6,7 @@ import enum
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from rql.tree import Var
+from retroscope.rql.tree import Var
 
 
 class Type(enum.Flag):

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rql.catalog import Catalog
-from rql.errors import QueryError, quote
-from rql.expressions import Resolver
-from rql.names import Names
-from rql.parser import Syntax, parse
-from rql.scope import Alias
-from rql.times import LARGEST_NS, format_time
-from rql.tree import Const, Episodes, Expr, Item, Order, Query, Summary, Var, walk
+from retroscope.rql.catalog import Catalog
+from retroscope.rql.errors import QueryError, quote
+from retroscope.rql.expressions import Resolver
+from retroscope.rql.names import Names
+from retroscope.rql.parser import Syntax, parse
+from retroscope.rql.scope import Alias
+from retroscope.rql.times import LARGEST_NS, format_time
+from retroscope.rql.tree import Const, Episodes, Expr, Item, Order, Query, Summary, Var, walk
 
 
 def check(text: str, catalog: Catalog, *, now: int, ahead_ns: int = 0, watches: bool = False) -> Query:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from rql.catalog import Type
-from rql.tree import Episodes, Item, Query, Summary, Var
-from rql.types import NUMBER, Typer, number_kind
+from retroscope.rql.catalog import Type
+from retroscope.rql.tree import Episodes, Item, Query, Summary, Var
+from retroscope.rql.types import NUMBER, Typer, number_kind
 
 _LARGEST_COUNT = 2.0**62
 

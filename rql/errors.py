@@ -6,7 +6,7 @@ import difflib
 import unicodedata
 from collections.abc import Iterable
 
-from rql.tree import Span
+from retroscope.rql.tree import Span
 
 _CHARACTERS_AROUND_CARET = 80
 _LONGEST_QUOTE = 80

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from rql.kernels import first_obstacle, kernel_parts
-from rql.members import MEMBER, SECOND
-from rql.plan import Plan
-from rql.shards import Shard
-from rql.times import format_duration, format_time
-from rql.tree import NULL, Bound, Const, Each, Expr, Op, Var
+from retroscope.rql.kernels import first_obstacle, kernel_parts
+from retroscope.rql.members import MEMBER, SECOND
+from retroscope.rql.plan import Plan
+from retroscope.rql.shards import Shard
+from retroscope.rql.times import format_duration, format_time
+from retroscope.rql.tree import NULL, Bound, Const, Each, Expr, Op, Var
 
 _MOST_SHARDS_LISTED = 8
 _INFIX = {"and": "AND", "or": "OR", "in": "IN", "union": "UNION", "intersect": "INTERSECT", "except": "\\"}

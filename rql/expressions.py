@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from rql.errors import quote, shorten, unknown
-from rql.forms import FUNCTIONS, SET_OPERATORS, as_set, balanced, gives_set, may_be_collection, negated
-from rql.names import Names
-from rql.parser import MAX_NESTING, TOO_NESTED, Syntax
-from rql.scope import Alias, Binding, Scope
-from rql.syntax_errors import HABITS, habit_message, not_a_number
-from rql.tree import NODES, NULL, Bound, Const, Each, Expr, Op, Span, Var, children
+from retroscope.rql.errors import quote, shorten, unknown
+from retroscope.rql.forms import FUNCTIONS, SET_OPERATORS, as_set, balanced, gives_set, may_be_collection, negated
+from retroscope.rql.names import Names
+from retroscope.rql.parser import MAX_NESTING, TOO_NESTED, Syntax
+from retroscope.rql.scope import Alias, Binding, Scope
+from retroscope.rql.syntax_errors import HABITS, habit_message, not_a_number
+from retroscope.rql.tree import NODES, NULL, Bound, Const, Each, Expr, Op, Span, Var, children
 
 MAX_DEPTH = 60
 MAX_PARTS = 10_000

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rql.catalog import Catalog, Type
-from rql.tree import Const, Expr, Op, Span, Var
+from retroscope.rql.catalog import Catalog, Type
+from retroscope.rql.tree import Const, Expr, Op, Span, Var
 
 _AGGREGATES = ("COUNT", "SUM", "MIN", "MAX", "AVG", "CARDINALITY", "FLATTEN")
 # For each function, the ways to call it. `s` is a collection, `d` a duration, and any other letter one value.

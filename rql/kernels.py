@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from rql.catalog import Type
-from rql.tree import TEMPORAL, Bound, Const, Each, Expr, Op, Var, children, free_names
-from rql.types import EXACT_IN_FLOAT, NUMBER, ORDERINGS, Facts, Scope, Typer
+from retroscope.rql.catalog import Type
+from retroscope.rql.tree import TEMPORAL, Bound, Const, Each, Expr, Op, Var, children, free_names
+from retroscope.rql.types import EXACT_IN_FLOAT, NUMBER, ORDERINGS, Facts, Scope, Typer
 
 _FITS_INT64 = 1.5 * 2.0**62  # leaves room for the rounding of the bounds themselves
 _SUMS_WITHOUT_OVERFLOW = 1e300

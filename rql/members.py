@@ -2,8 +2,21 @@
 
 from __future__ import annotations
 
-from rql.tree import NODES, TEMPORAL, Bound, Each, Expr, Op, Span, Var, children, free_names, map_children, op
-from rql.types import Typer
+from retroscope.rql.tree import (
+    NODES,
+    TEMPORAL,
+    Bound,
+    Each,
+    Expr,
+    Op,
+    Span,
+    Var,
+    children,
+    free_names,
+    map_children,
+    op,
+)
+from retroscope.rql.types import Typer
 
 # The names that running aggregates bind, so that equal ones are equal trees. No query can bind these.
 MEMBER = "`1"

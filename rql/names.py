@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
-from rql.catalog import Catalog
-from rql.errors import QueryError, UnknownName, quote, shorten, unknown
-from rql.parser import PLAIN_DASHES, Syntax
-from rql.times import parse_duration, parse_time, storable
-from rql.tree import Var
+from retroscope.rql.catalog import Catalog
+from retroscope.rql.errors import QueryError, UnknownName, quote, shorten, unknown
+from retroscope.rql.parser import PLAIN_DASHES, Syntax
+from retroscope.rql.times import parse_duration, parse_time, storable
+from retroscope.rql.tree import Var
 
 _INT64 = range(-(2**63), 2**63)
 

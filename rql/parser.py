@@ -10,9 +10,9 @@ from typing import Any
 
 from lark import Lark, Token, Tree, UnexpectedInput
 
-from rql.errors import QueryError
-from rql.syntax_errors import explain_syntax_error
-from rql.tree import Span
+from retroscope.rql.errors import QueryError
+from retroscope.rql.syntax_errors import explain_syntax_error
+from retroscope.rql.tree import Span
 
 MAX_CHARACTERS = 50_000
 MAX_NESTING = 128

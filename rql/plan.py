@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
-from rql.catalog import Catalog
-from rql.checker import check
-from rql.columns import Column, columns_of
-from rql.errors import QueryError, unknown
-from rql.members import domain_variable, is_domain
-from rql.rewrite import rewrite
-from rql.tree import TEMPORAL, Const, Each, Expr, Op, Query, Var, children, free_names, uses, walk
-from rql.types import NumberKind, Typer, number_kind
+from retroscope.rql.catalog import Catalog
+from retroscope.rql.checker import check
+from retroscope.rql.columns import Column, columns_of
+from retroscope.rql.errors import QueryError, unknown
+from retroscope.rql.members import domain_variable, is_domain
+from retroscope.rql.rewrite import rewrite
+from retroscope.rql.tree import TEMPORAL, Const, Each, Expr, Op, Query, Var, children, free_names, uses, walk
+from retroscope.rql.types import NumberKind, Typer, number_kind
 
 MAX_STEPS_PER_CUT = 10**8
 _MEMBERS_OF_A_VALUE = 4  # a guess, since the size of a stored set is not known before it is read

@@ -20,10 +20,10 @@ import math
 from collections.abc import Callable, Iterator
 from functools import reduce
 
-from rql.kernels import first_obstacle
-from rql.members import MEMBER, SECOND, is_domain, is_local, over_domains, renamed, running, without_prev
-from rql.tree import NULL, Bound, Const, Each, Expr, Op, free_names, map_children, op
-from rql.types import EXACT_IN_FLOAT, NUMBER, ORDERINGS, Scope, Typer
+from retroscope.rql.kernels import first_obstacle
+from retroscope.rql.members import MEMBER, SECOND, is_domain, is_local, over_domains, renamed, running, without_prev
+from retroscope.rql.tree import NULL, Bound, Const, Each, Expr, Op, free_names, map_children, op
+from retroscope.rql.types import EXACT_IN_FLOAT, NUMBER, ORDERINGS, Scope, Typer
 
 _TRUE = Const(True)
 _OPPOSITE = {"=": "!=", "!=": "=", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}

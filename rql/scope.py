@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from rql.parser import Syntax
+from retroscope.rql.parser import Syntax
 
 
 class Alias(NamedTuple):

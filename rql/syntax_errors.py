@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from lark import Token, UnexpectedInput
 
-from rql.errors import QueryError, nearest, quote
-from rql.tree import Span
+from retroscope.rql.errors import QueryError, nearest, quote
+from retroscope.rql.tree import Span
 
 _FROM_THE_PROTOTYPE = (
     "name a value with AS, and compute over nodes with a generator, as in "

@@ -6,7 +6,7 @@ import re
 from datetime import UTC, datetime, timedelta
 from fractions import Fraction
 
-from rql.errors import quote
+from retroscope.rql.errors import quote
 
 LARGEST_NS = 2**63 - 1
 _SECOND_NS = 10**9

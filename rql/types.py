@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from rql.catalog import Catalog, Type
-from rql.tree import NODES, Bound, Const, Each, Expr, Op, Var
+from retroscope.rql.catalog import Catalog, Type
+from retroscope.rql.tree import NODES, Bound, Const, Each, Expr, Op, Var
 
 NOTHING = Type(0)
 NUMBER = Type.INT | Type.FLOAT

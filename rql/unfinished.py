@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from lark import Token, UnexpectedInput
 
-from rql.parser import MAX_CHARACTERS, _lark
+from retroscope.rql.parser import MAX_CHARACTERS, _lark
 
 
 class Reading(NamedTuple):

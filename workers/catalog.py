@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 
-from blockstore.ledger import Ledger
-from blockstore.snapshot import Snapshot
-from rql.catalog import Catalog, Type, VariableFacts
-from rql.tree import Var
-from workers.general.compiler import Lives
+from retroscope.blockstore.ledger import Ledger
+from retroscope.blockstore.snapshot import Snapshot
+from retroscope.rql.catalog import Catalog, Type, VariableFacts
+from retroscope.rql.tree import Var
+from retroscope.workers.general.compiler import Lives
 
 _TYPE_OF_COLUMN = {"bool": Type.BOOL, "int": Type.INT, "float": Type.FLOAT, "text": Type.TEXT}
 _TYPE_OF_COLUMN |= {"packed": Type.OTHER, "change": Type.OTHER}

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from blockstore.values import as_set
-from blockstore.writes import Change
-from workers.batch import Batch
+from retroscope.blockstore.values import as_set
+from retroscope.blockstore.writes import Change
+from retroscope.workers.batch import Batch
 
 _MEMBERS_IN_BATCH = 1 << 20
 

@@ -15,13 +15,13 @@ from typing import Any, TypeVar
 import msgspec
 from distributed import Client, KilledWorker, get_worker
 
-from blockstore.store import Store
-from rql.errors import QueryError
-from rql.shards import Shard
-from workers.executors import Turn, in_order, rows_in_turn, take_turn
-from workers.job import Job, Request
-from workers.pages import Page
-from workers.search import Control
+from retroscope.blockstore.store import Store
+from retroscope.rql.errors import QueryError
+from retroscope.rql.shards import Shard
+from retroscope.workers.executors import Turn, in_order, rows_in_turn, take_turn
+from retroscope.workers.job import Job, Request
+from retroscope.workers.pages import Page
+from retroscope.workers.search import Control
 
 T = TypeVar("T")
 

@@ -8,13 +8,13 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from blockstore.reader import Reader
-from blockstore.store import Store
-from blockstore.values import changes_of, labels_of, values_of
-from blockstore.writes import RECEIPTS, Change, Series, times_of
-from rql.times import format_time
-from workers.job import Job
-from workers.values import shown
+from retroscope.blockstore.reader import Reader
+from retroscope.blockstore.store import Store
+from retroscope.blockstore.values import changes_of, labels_of, values_of
+from retroscope.blockstore.writes import RECEIPTS, Change, Series, times_of
+from retroscope.rql.times import format_time
+from retroscope.workers.job import Job
+from retroscope.workers.values import shown
 
 MOST_EVENTS = 10_000
 _CACHE_BYTES = 128 << 20

@@ -9,10 +9,10 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Protocol
 
-from rql.shards import Shard, cut_range
-from workers.job import Job
-from workers.pages import Page
-from workers.search import Control
+from retroscope.rql.shards import Shard, cut_range
+from retroscope.workers.job import Job
+from retroscope.workers.pages import Page
+from retroscope.workers.search import Control
 
 
 class Turn(Protocol):

@@ -7,16 +7,16 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pyarrow as pa
 
-from blockstore.values import values_of
-from blockstore.writes import Series, column_of, times_of
-from rql.catalog import Type
-from rql.kernels import has_column
-from rql.plan import Plan
-from workers.batch import MISSING, NO_KEY, TICK, Array, Batch, concat, constant
-from workers.changes import Changes, mark_changes
-from workers.jit import loop
-from workers.labels import Labels
-from workers.spreading import Spreader
+from retroscope.blockstore.values import values_of
+from retroscope.blockstore.writes import Series, column_of, times_of
+from retroscope.rql.catalog import Type
+from retroscope.rql.kernels import has_column
+from retroscope.rql.plan import Plan
+from retroscope.workers.batch import MISSING, NO_KEY, TICK, Array, Batch, concat, constant
+from retroscope.workers.changes import Changes, mark_changes
+from retroscope.workers.jit import loop
+from retroscope.workers.labels import Labels
+from retroscope.workers.spreading import Spreader
 
 _COLUMN_OF_TYPE = {Type.BOOL: "bool", Type.INT: "int", Type.FLOAT: "float", Type.TEXT: "text"}
 

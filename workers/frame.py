@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workers.batch import Array, Batch, capacity, constant, grown
-from workers.jit import helper, loop
+from retroscope.workers.batch import Array, Batch, capacity, constant, grown
+from retroscope.workers.jit import helper, loop
 
 _FREE = -1
 _FEW_NODES = 16  # with more, most keys are thought to live on only some of them

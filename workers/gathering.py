@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from blockstore.reader import Damage
-from rql.plan import Plan
-from rql.tree import Episodes, Summary
-from workers import joining
-from workers.pages import Page, Piece
-from workers.rows import Row, error_of, ordered, row_of
+from retroscope.blockstore.reader import Damage
+from retroscope.rql.plan import Plan
+from retroscope.rql.tree import Episodes, Summary
+from retroscope.workers import joining
+from retroscope.workers.pages import Page, Piece
+from retroscope.workers.rows import Row, error_of, ordered, row_of
 
 
 class Gathering:

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from rql.tree import Expr
-from rql.types import NUMBER
-from workers.batch import Array, grown
-from workers.frame import Frame
-from workers.items import Engine, Items
-from workers.kernels.vectors import Vector, full
-from workers.values import NUMBERS, divide
+from retroscope.rql.tree import Expr
+from retroscope.rql.types import NUMBER
+from retroscope.workers.batch import Array, grown
+from retroscope.workers.frame import Frame
+from retroscope.workers.items import Engine, Items
+from retroscope.workers.kernels.vectors import Vector, full
+from retroscope.workers.values import NUMBERS, divide
 
 
 class Gauges:

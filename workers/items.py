@@ -8,25 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from blockstore.values import TRUE
-from rql.catalog import Type
-from rql.kernels import first_obstacle
-from rql.plan import Plan
-from rql.rewrite import conjuncts
-from rql.times import format_time
-from rql.tree import Expr, Op, Var, walk
-from workers.batch import Array
-from workers.feeder import Feeder
-from workers.frame import Frame
-from workers.general.compiler import Compiler, Lives
-from workers.general.evaluator import Evaluator
-from workers.general.faults import Fault, attempt, attempt_truth
-from workers.general.scene import Closure
-from workers.general.witnesses import compile_why
-from workers.kernels.program import Program
-from workers.kernels.vectors import Vector, full
-from workers.pages import Failure, Shown
-from workers.values import shown
+from retroscope.blockstore.values import TRUE
+from retroscope.rql.catalog import Type
+from retroscope.rql.kernels import first_obstacle
+from retroscope.rql.plan import Plan
+from retroscope.rql.rewrite import conjuncts
+from retroscope.rql.times import format_time
+from retroscope.rql.tree import Expr, Op, Var, walk
+from retroscope.workers.batch import Array
+from retroscope.workers.feeder import Feeder
+from retroscope.workers.frame import Frame
+from retroscope.workers.general.compiler import Compiler, Lives
+from retroscope.workers.general.evaluator import Evaluator
+from retroscope.workers.general.faults import Fault, attempt, attempt_truth
+from retroscope.workers.general.scene import Closure
+from retroscope.workers.general.witnesses import compile_why
+from retroscope.workers.kernels.program import Program
+from retroscope.workers.kernels.vectors import Vector, full
+from retroscope.workers.pages import Failure, Shown
+from retroscope.workers.values import shown
 
 _NO_KEY = "(no key)"
 

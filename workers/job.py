@@ -9,18 +9,18 @@ from functools import cached_property
 import pyarrow as pa
 from msgspec import Struct
 
-from blockstore.reader import Reader
-from blockstore.snapshot import Snapshot
-from blockstore.states import state_before
-from blockstore.store import Store
-from blockstore.writes import EARLIEST, Series, times_of
-from rql.plan import make_plan
-from rql.shards import Shard, cut_range, shard_borders
-from rql.tree import Expr
-from workers.batch import capacity
-from workers.catalog import catalog_of, lives_of
-from workers.pages import Page
-from workers.search import Control, Search
+from retroscope.blockstore.reader import Reader
+from retroscope.blockstore.snapshot import Snapshot
+from retroscope.blockstore.states import state_before
+from retroscope.blockstore.store import Store
+from retroscope.blockstore.writes import EARLIEST, Series, times_of
+from retroscope.rql.plan import make_plan
+from retroscope.rql.shards import Shard, cut_range, shard_borders
+from retroscope.rql.tree import Expr
+from retroscope.workers.batch import capacity
+from retroscope.workers.catalog import catalog_of, lives_of
+from retroscope.workers.pages import Page
+from retroscope.workers.search import Control, Search
 
 Tables = dict[Series, pa.Table]
 

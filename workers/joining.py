@@ -8,13 +8,13 @@ from typing import Any
 
 from sortedcontainers import SortedKeyList
 
-from rql.errors import QueryError
-from rql.plan import Plan
-from rql.times import format_time
-from rql.tree import Episodes, Summary
-from workers.pages import Failure, Page, Piece, Statistic
-from workers.rows import MOST_HELD_ROWS, Row, start_row
-from workers.values import unscaled
+from retroscope.rql.errors import QueryError
+from retroscope.rql.plan import Plan
+from retroscope.rql.times import format_time
+from retroscope.rql.tree import Episodes, Summary
+from retroscope.workers.pages import Failure, Page, Piece, Statistic
+from retroscope.workers.rows import MOST_HELD_ROWS, Row, start_row
+from retroscope.workers.values import unscaled
 
 
 class Joiner:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from workers.batch import Array
+from retroscope.workers.batch import Array
 
 _ARROW_GAIN = 4
 

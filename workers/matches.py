@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from rql.types import NUMBER
-from workers.batch import Array
-from workers.frame import Frame
-from workers.items import Engine, Items
-from workers.kernels.ranking import in_float_order
-from workers.kernels.vectors import Vector, encode
-from workers.pages import Match, Page
+from retroscope.rql.types import NUMBER
+from retroscope.workers.batch import Array
+from retroscope.workers.frame import Frame
+from retroscope.workers.items import Engine, Items
+from retroscope.workers.kernels.ranking import in_float_order
+from retroscope.workers.kernels.vectors import Vector, encode
+from retroscope.workers.pages import Match, Page
 
 _VALUES_IN_PAGE = 1 << 13
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from blockstore.reader import Damage
+from retroscope.blockstore.reader import Damage
 
 
 class Failure(Struct, frozen=True, array_like=True):

@@ -6,16 +6,16 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from rql.tree import Episodes, Summary
-from rql.types import NUMBER
-from workers import statistics
-from workers.batch import Array, grown
-from workers.frame import Frame
-from workers.general.faults import Fault
-from workers.items import Engine, Items, failure_of
-from workers.jit import loop
-from workers.kernels.vectors import Vector
-from workers.pages import Page, Piece, Statistic
+from retroscope.rql.tree import Episodes, Summary
+from retroscope.rql.types import NUMBER
+from retroscope.workers import statistics
+from retroscope.workers.batch import Array, grown
+from retroscope.workers.frame import Frame
+from retroscope.workers.general.faults import Fault
+from retroscope.workers.items import Engine, Items, failure_of
+from retroscope.workers.jit import loop
+from retroscope.workers.kernels.vectors import Vector
+from retroscope.workers.pages import Page, Piece, Statistic
 
 # What a group's latest cut was. A piece's `_BEFORE` holds the same, from before the piece began.
 _UNKNOWN, _MATCHED, _UNMATCHED = range(3)

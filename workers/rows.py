@@ -7,12 +7,12 @@ import itertools
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from rql.errors import QueryError
-from rql.plan import Plan
-from rql.times import format_time
-from rql.tree import Order, Query, Span
-from workers.pages import Failure, Match
-from workers.values import rank
+from retroscope.rql.errors import QueryError
+from retroscope.rql.plan import Plan
+from retroscope.rql.times import format_time
+from retroscope.rql.tree import Order, Query, Span
+from retroscope.workers.pages import Failure, Match
+from retroscope.workers.values import rank
 
 MOST_HELD_ROWS = 1_000_000
 

@@ -7,18 +7,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from blockstore.writes import Series
-from rql.plan import Plan
-from rql.tree import Expr
-from workers.feeder import Feeder
-from workers.frame import Layout
-from workers.gauges import Gauges
-from workers.general.compiler import Lives
-from workers.items import Condition, Engine
-from workers.kernels.program import Program
-from workers.matches import Matches
-from workers.pages import Page
-from workers.pieces import Pieces
+from retroscope.blockstore.writes import Series
+from retroscope.rql.plan import Plan
+from retroscope.rql.tree import Expr
+from retroscope.workers.feeder import Feeder
+from retroscope.workers.frame import Layout
+from retroscope.workers.gauges import Gauges
+from retroscope.workers.general.compiler import Lives
+from retroscope.workers.items import Condition, Engine
+from retroscope.workers.kernels.program import Program
+from retroscope.workers.matches import Matches
+from retroscope.workers.pages import Page
+from retroscope.workers.pieces import Pieces
 
 BATCH_ROWS = 1 << 17
 _VALUES_IN_BATCH = 1 << 23  # over all the columns of a long program

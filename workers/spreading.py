@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from workers.batch import NO_KEY, TICK, Array, Batch, capacity, concat, grown
-from workers.jit import loop
+from retroscope.workers.batch import NO_KEY, TICK, Array, Batch, capacity, concat, grown
+from retroscope.workers.jit import loop
 
 _NOTHING = -1
 

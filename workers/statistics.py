@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from workers.batch import Array
-from workers.kernels.vectors import Vector
-from workers.pages import Failure, Statistic
-from workers.values import NUMBERS, SCALE_BITS, scaled
+from retroscope.workers.batch import Array
+from retroscope.workers.kernels.vectors import Vector
+from retroscope.workers.pages import Failure, Statistic
+from retroscope.workers.values import NUMBERS, SCALE_BITS, scaled
 
 
 def of_column(values: Vector, pieces: Array, count: int, *, with_totals: bool) -> list[Statistic]:

@@ -6,7 +6,7 @@ import base64
 import math
 from typing import Any
 
-from blockstore.values import TRUE, Bool, Record
+from retroscope.blockstore.values import TRUE, Bool, Record
 
 NUMBERS = (int, float)
 SCALE_BITS = 1130  # any float, and any 53-bit mantissa at a float's exponent, times 2 to this power is an integer

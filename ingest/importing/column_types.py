@@ -7,9 +7,9 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from blockstore.writes import LABEL
-from ingest.importing.errors import BadCell, first_fault, refuse
-from ingest.importing.rows import TOO_BIG
+from retroscope.blockstore.writes import LABEL
+from retroscope.ingest.importing.errors import BadCell, first_fault, refuse
+from retroscope.ingest.importing.rows import TOO_BIG
 
 # No leading zero: 007 is an id.
 _INT = r"[-+]?(0|[1-9]\d*)"

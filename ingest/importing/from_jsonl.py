@@ -11,11 +11,11 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from ingest.importing.column_types import spell_numbers
-from ingest.importing.errors import BadCell, BadFile, located, show
-from ingest.importing.fields import Fields, ImportOptions
-from ingest.importing.lines import BATCH_CHARACTERS, read_lines
-from ingest.importing.rows import Cells, Indices, RowCollector, Rows, python_values
+from retroscope.ingest.importing.column_types import spell_numbers
+from retroscope.ingest.importing.errors import BadCell, BadFile, located, show
+from retroscope.ingest.importing.fields import Fields, ImportOptions
+from retroscope.ingest.importing.lines import BATCH_CHARACTERS, read_lines
+from retroscope.ingest.importing.rows import Cells, Indices, RowCollector, Rows, python_values
 
 Record = dict[str, Any]
 

@@ -13,11 +13,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ingest.importing.errors import BadFile, BadInput, show
-from ingest.importing.fields import Fields, ImportOptions
-from ingest.importing.lines import BATCH_CHARACTERS, read_lines
-from ingest.importing.rows import Indices, Rows, valid
-from ingest.importing.text_cells import TextCollector, tidy
+from retroscope.ingest.importing.errors import BadFile, BadInput, show
+from retroscope.ingest.importing.fields import Fields, ImportOptions
+from retroscope.ingest.importing.lines import BATCH_CHARACTERS, read_lines
+from retroscope.ingest.importing.rows import Indices, Rows, valid
+from retroscope.ingest.importing.text_cells import TextCollector, tidy
 
 _NODE = "node"  # the field that holds `node_name`
 

@@ -16,18 +16,18 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
-from blockstore.ledger import Ledger, Run, Span
-from blockstore.store import Store
-from blockstore.writes import Series
-from ingest.importing.errors import BadFile, BadInput, show
-from ingest.importing.fields import ImportOptions
-from ingest.importing.from_csv import read_csv
-from ingest.importing.from_jsonl import read_jsonl
-from ingest.importing.from_parquet import read_parquet
-from ingest.importing.from_text import fields_of, read_text
-from ingest.importing.logs import lifetimes, separate_steps, writes_of
-from ingest.importing.rows import Rows
-from ingest.importing.times import UNIT_NS
+from retroscope.blockstore.ledger import Ledger, Run, Span
+from retroscope.blockstore.store import Store
+from retroscope.blockstore.writes import Series
+from retroscope.ingest.importing.errors import BadFile, BadInput, show
+from retroscope.ingest.importing.fields import ImportOptions
+from retroscope.ingest.importing.from_csv import read_csv
+from retroscope.ingest.importing.from_jsonl import read_jsonl
+from retroscope.ingest.importing.from_parquet import read_parquet
+from retroscope.ingest.importing.from_text import fields_of, read_text
+from retroscope.ingest.importing.logs import lifetimes, separate_steps, writes_of
+from retroscope.ingest.importing.rows import Rows
+from retroscope.ingest.importing.times import UNIT_NS
 
 Reader = Callable[[BinaryIO, ImportOptions, Callable[[int], None]], Rows]
 _READERS: dict[str, Reader] = {

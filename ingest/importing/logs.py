@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from blockstore.writes import LABEL, make_writes
-from ingest.importing.rows import Indices, Rows, join_labels
-from ingest.importing.steps import step_times
+from retroscope.blockstore.writes import LABEL, make_writes
+from retroscope.ingest.importing.rows import Indices, Rows, join_labels
+from retroscope.ingest.importing.steps import step_times
 
 
 def separate_steps(files: Sequence[Rows]) -> None:

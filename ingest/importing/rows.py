@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from blockstore.writes import LABEL, make_writes, value_columns
-from ingest.importing.errors import BadCell, BadFile, located, refuse, show
-from ingest.importing.fields import Fields, ImportOptions
-from ingest.importing.times import TimeReader
 from retrolog.values import MAX_VALUE_BYTES
+from retroscope.blockstore.writes import LABEL, make_writes, value_columns
+from retroscope.ingest.importing.errors import BadCell, BadFile, located, refuse, show
+from retroscope.ingest.importing.fields import Fields, ImportOptions
+from retroscope.ingest.importing.times import TimeReader
 
 Indices = NDArray[np.integer[Any]]
 TOO_BIG = "does not fit a 64-bit integer, and is never rounded. Store it as text, or choose other fields with --var"

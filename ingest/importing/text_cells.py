@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ingest.importing.column_types import type_column
-from ingest.importing.errors import located, show
-from ingest.importing.fields import ImportOptions
-from ingest.importing.rows import Cells, Indices, RowCollector, Rows, valid
+from retroscope.ingest.importing.column_types import type_column
+from retroscope.ingest.importing.errors import located, show
+from retroscope.ingest.importing.fields import ImportOptions
+from retroscope.ingest.importing.rows import Cells, Indices, RowCollector, Rows, valid
 
 
 def tidy(texts: pa.Array) -> pa.Array:

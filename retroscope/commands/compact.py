@@ -19,11 +19,11 @@ def compact(
 
     Queries and ingest may run meanwhile. Without --retention, no answer changes.
     """
-    from blockstore import compaction
-    from blockstore.store import Store
+    from retroscope.blockstore import compaction
+    from retroscope.blockstore.store import Store
     from retroscope.database import Database
     from retroscope.output.text import count
-    from rql.times import format_duration, format_time
+    from retroscope.rql.times import format_duration, format_time
 
     database = Database(Store.open(store))
     horizon = database.snapshot().ledger.horizon

@@ -8,16 +8,16 @@ from retroscope.output.text import printable
 
 # The errors whose message is for the user. They are named, not imported, since some need an extra or load slowly.
 MENDABLE = {
-    "blockstore.files.StoreError",
-    "ingest.broker.IngestError",
-    "ingest.importing.errors.BadInput",
     "learner_bridge.errors.LearnerError",
     "playback_bridge.model.PlaybackError",
+    "retroscope.blockstore.files.StoreError",
     "retroscope.commands.status.Refused",
     "retroscope.demo.cluster.DemoError",
+    "retroscope.ingest.broker.IngestError",
+    "retroscope.ingest.importing.errors.BadInput",
     "retroscope.monitors.definitions.BadMonitors",
+    "retroscope.rql.errors.QueryError",
     "retroscope.server.guard.CannotServe",
-    "rql.errors.QueryError",
 }
 _EXTRAS = {
     **dict.fromkeys(("aiokafka", "faust", "kafka", "mode"), "`kafka`"),

@@ -40,8 +40,8 @@ def import_(
 
     Each row is one step of one node. FIELD may be a dotted path. Importing a file again changes nothing.
     """
-    from blockstore.store import Store
-    from ingest.importing import ImportOptions, import_files
+    from retroscope.blockstore.store import Store
+    from retroscope.ingest.importing import ImportOptions, import_files
     from retroscope.output.progress import ProgressBar
     from retroscope.output.terminal import Screen
     from retroscope.output.text import count, listed, printable

@@ -11,7 +11,7 @@ from retroscope.commands.options import Host, Retention, StoreUrl, TokenFile, li
 from retroscope.commands.status import Refused
 
 if TYPE_CHECKING:
-    from ingest.agents import Ingest
+    from retroscope.ingest.agents import Ingest
 
 
 Partitions = Annotated[
@@ -51,9 +51,9 @@ def ingest(
 
 
 def make_ingest(source: str, store: str, partitions: int, retention_ns: int | None) -> Ingest:
-    from blockstore.store import Store
-    from ingest.agents import Ingest
     from retrolog.kafka_settings import parse_topic
+    from retroscope.blockstore.store import Store
+    from retroscope.ingest.agents import Ingest
 
     try:
         topic = parse_topic(source)
@@ -78,4 +78,4 @@ def log_to_stderr() -> None:
     # In an outage aiokafka logs each of its many retries as an error. Only its account of a refused start is kept.
     handler.addFilter(lambda record: not record.name.startswith("aiokafka") or record.funcName == "bootstrap")
     logging.basicConfig(format="%(asctime)s %(message)s", level=logging.ERROR, handlers=[handler])
-    logging.getLogger("ingest").setLevel(logging.INFO)
+    logging.getLogger("retroscope.ingest").setLevel(logging.INFO)

@@ -25,7 +25,7 @@ from retroscope.commands.learner_manage import trial_lines
 from retroscope.demo.folder import claim
 from retroscope.output.terminal import Screen
 from retroscope.output.text import about, count, percent, printable
-from rql.times import format_time
+from retroscope.rql.times import format_time
 
 DRIFT = (
     "SELECT MAX(q_error[n] FOR n IN NODES IF enabled[n]) AS worst_q_error FROM learner PER KEY WHEN worst_q_error > 2"

@@ -50,7 +50,7 @@ def _command(description: str, *, judges: bool) -> Callable[..., None]:
         text = _read_query() if text == "-" else text
 
         from retroscope.commands.reporting import Report
-        from rql.parser import is_watch, parse
+        from retroscope.rql.parser import is_watch, parse
 
         database = open_database(store, server)
         if is_watch(text):

@@ -21,7 +21,7 @@ def not_empty(wanted: str) -> Callable[[str | None], str | None]:
 
 
 def duration_ns(text: str) -> int:
-    from rql.times import parse_duration
+    from retroscope.rql.times import parse_duration
 
     return _read(parse_duration, text)
 
@@ -34,14 +34,14 @@ def timeout_s(text: str) -> float:
 
 
 def time(text: str) -> datetime.datetime:
-    from rql.times import parse_time
+    from retroscope.rql.times import parse_time
 
     since_epoch = datetime.timedelta(microseconds=_read(parse_time, text) // 1000)
     return datetime.datetime.fromtimestamp(0, datetime.UTC) + since_epoch
 
 
 def date(text: str) -> datetime.date:
-    from rql.errors import quote
+    from retroscope.rql.errors import quote
 
     try:
         return datetime.date.fromisoformat(text)

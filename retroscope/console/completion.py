@@ -14,9 +14,9 @@ from prompt_toolkit.document import Document
 from retroscope.console.lexemes import lexemes, meaningful, spans
 from retroscope.output.text import natural, printable, shorten
 from retroscope.overview import Overview
-from rql.forms import FUNCTIONS
-from rql.names import spell
-from rql.unfinished import keywords, read
+from retroscope.rql.forms import FUNCTIONS
+from retroscope.rql.names import spell
+from retroscope.rql.unfinished import keywords, read
 
 _MOST_OFFERED = 500
 _WIDEST_CELLS = 50

@@ -10,8 +10,8 @@ from rich.text import Text
 from retroscope.console.completion import spell_label
 from retroscope.output.text import count, listed
 from retroscope.overview import Overview
-from rql.names import spell
-from workers.context import MOST_EVENTS
+from retroscope.rql.names import spell
+from retroscope.workers.context import MOST_EVENTS
 
 
 class Command(NamedTuple):

@@ -7,9 +7,9 @@ import threading
 import time
 from collections.abc import Callable
 
-from blockstore.files import StoreError
+from retroscope.blockstore.files import StoreError
 from retroscope.overview import Overview
-from rql.errors import QueryError
+from retroscope.rql.errors import QueryError
 
 _FRESH_S = 2
 _PATIENCE_AT_EXIT_S = 2

@@ -23,8 +23,8 @@ from retroscope.console.prompt import make_prompt
 from retroscope.output.overview import overview_parts
 from retroscope.output.terminal import Screen
 from retroscope.output.text import printable
-from rql.parser import is_watch
-from workers.context import MOST_EVENTS
+from retroscope.rql.parser import is_watch
+from retroscope.workers.context import MOST_EVENTS
 
 if TYPE_CHECKING:
     from retroscope.database import Database

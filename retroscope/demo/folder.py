@@ -5,11 +5,11 @@ from __future__ import annotations
 import shutil
 from pathlib import Path
 
-from blockstore.coverage import PATIENCE_NS
-from blockstore.store import Store
-from ingest.spool import Spool
+from retroscope.blockstore.coverage import PATIENCE_NS
+from retroscope.blockstore.store import Store
 from retroscope.demo.cluster import SKEW_MS, DemoError
 from retroscope.demo.replica import LOG
+from retroscope.ingest.spool import Spool
 
 _PARTS_OF_STORE = ("manifests", "blocks", "states", "spool", "set-aside", "monitors")
 

@@ -10,8 +10,8 @@ import time
 from collections.abc import Callable, Iterable
 from urllib.parse import urlsplit
 
-from blockstore.ledger import Ledger
-from blockstore.store import Store
+from retroscope.blockstore.ledger import Ledger
+from retroscope.blockstore.store import Store
 from retroscope.demo.cluster import CROWDS, SKEW_MS, DemoError, run_cluster
 
 _PATIENCE_S = 45

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from blockstore.reader import Damage
-from blockstore.snapshot import Snapshot
-from rql.tree import Episodes, Expr
-from workers import joining
-from workers.job import Cursor, Job
-from workers.pages import Page, Piece
-from workers.rows import Row, error_of, row_of
-from workers.search import Control
+from retroscope.blockstore.reader import Damage
+from retroscope.blockstore.snapshot import Snapshot
+from retroscope.rql.tree import Episodes, Expr
+from retroscope.workers import joining
+from retroscope.workers.job import Cursor, Job
+from retroscope.workers.pages import Page, Piece
+from retroscope.workers.rows import Row, error_of, row_of
+from retroscope.workers.search import Control
 
 
 class Report(NamedTuple):

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from blockstore.reader import Reader
-from blockstore.snapshot import Snapshot
-from blockstore.store import Store
-from blockstore.writes import EARLIEST, Series, times_of
-from rql.tree import uses
-from workers.batch import Array
-from workers.catalog import lives_of
-from workers.job import Job
+from retroscope.blockstore.reader import Reader
+from retroscope.blockstore.snapshot import Snapshot
+from retroscope.blockstore.store import Store
+from retroscope.blockstore.writes import EARLIEST, Series, times_of
+from retroscope.rql.tree import uses
+from retroscope.workers.batch import Array
+from retroscope.workers.catalog import lives_of
+from retroscope.workers.job import Job
 
 
 def earliest_change(job: Job, old: Snapshot, new: Snapshot, until: int) -> int | None:

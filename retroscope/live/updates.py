@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from rql.columns import Column
+from retroscope.rql.columns import Column
 
 MOST_REVISED_ROWS = 1000
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Generator, Iterator
 
-from blockstore.snapshot import Snapshot
-from blockstore.store import Store
+from retroscope.blockstore.snapshot import Snapshot
+from retroscope.blockstore.store import Store
 from retroscope.live.updates import Update
 from retroscope.live.watcher import Watcher
-from workers.search import Control, Halted
+from retroscope.workers.search import Control, Halted
 
 POLL_S = 0.05
 

@@ -10,23 +10,23 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from blockstore import coverage
-from blockstore.reader import Damage
-from blockstore.snapshot import Snapshot
-from blockstore.store import Store
-from blockstore.writes import EARLIEST, FOREVER
 from retroscope import completeness
+from retroscope.blockstore import coverage
+from retroscope.blockstore.reader import Damage
+from retroscope.blockstore.snapshot import Snapshot
+from retroscope.blockstore.store import Store
+from retroscope.blockstore.writes import EARLIEST, FOREVER
 from retroscope.live.follower import Follower, Report
 from retroscope.live.lateness import earliest_change
 from retroscope.live.updates import MOST_REVISED_ROWS, Revision, Update
-from rql.catalog import Catalog
-from rql.errors import UnknownName
-from rql.times import format_time
-from rql.tree import Episodes, Summary
-from workers.catalog import catalog_of
-from workers.job import Job, Request
-from workers.rows import error_of
-from workers.search import Control
+from retroscope.rql.catalog import Catalog
+from retroscope.rql.errors import UnknownName
+from retroscope.rql.times import format_time
+from retroscope.rql.tree import Episodes, Summary
+from retroscope.workers.catalog import catalog_of
+from retroscope.workers.job import Job, Request
+from retroscope.workers.rows import error_of
+from retroscope.workers.search import Control
 
 _STATUS_EVERY_NS = 10**9
 _REMEMBERED_EPISODES = 10_000

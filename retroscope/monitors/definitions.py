@@ -9,12 +9,12 @@ from pathlib import Path
 
 import msgspec
 
-from rql.catalog import Catalog
-from rql.checker import check
-from rql.errors import QueryError, UnknownName, unknown
-from rql.forms import FUNCTIONS
-from rql.names import Names
-from rql.parser import parse
+from retroscope.rql.catalog import Catalog
+from retroscope.rql.checker import check
+from retroscope.rql.errors import QueryError, UnknownName, unknown
+from retroscope.rql.forms import FUNCTIONS
+from retroscope.rql.names import Names
+from retroscope.rql.parser import parse
 
 MOST_MONITORS = 200
 MOST_ITEMS = 20

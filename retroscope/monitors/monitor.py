@@ -9,16 +9,16 @@ from typing import Any
 
 from msgspec import Struct
 
-from blockstore.snapshot import Snapshot
-from blockstore.store import Store
-from blockstore.writes import EARLIEST
+from retroscope.blockstore.snapshot import Snapshot
+from retroscope.blockstore.store import Store
+from retroscope.blockstore.writes import EARLIEST
 from retroscope.live.follower import Follower
 from retroscope.live.updates import Revision, Update
 from retroscope.live.watcher import Position, Watcher
 from retroscope.monitors.definitions import Definition
-from rql.tree import Episodes, Expr
-from workers.job import Job
-from workers.search import Control
+from retroscope.rql.tree import Episodes, Expr
+from retroscope.workers.job import Job
+from retroscope.workers.search import Control
 
 PEAK_WINDOW_NS = 60 * 10**9
 GAP_WINDOW_NS = 15 * 10**9  # a gap counts for once to twice this long after it ends, so that a scrape sees it

@@ -11,13 +11,13 @@ from collections.abc import Sequence
 import msgspec
 from msgspec.structs import replace
 
-from blockstore.files import StoreError
-from blockstore.snapshot import Snapshot
+from retroscope.blockstore.files import StoreError
+from retroscope.blockstore.snapshot import Snapshot
 from retroscope.database import Database
 from retroscope.monitors.definitions import Definition
 from retroscope.monitors.monitor import Checkpoint, Monitor, Status
-from rql.errors import QueryError
-from workers.search import Control, Halted
+from retroscope.rql.errors import QueryError
+from retroscope.workers.search import Control, Halted
 
 POLL_S = 0.5
 _SAVE_EVERY_S = 10

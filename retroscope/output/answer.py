@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
-from rql.columns import Column
+from retroscope.rql.columns import Column
 
 Row = dict[str, Any]
 

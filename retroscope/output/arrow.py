@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from retroscope.output.answer import Row
 from retroscope.output.json import encode
-from rql.catalog import Type
-from rql.columns import Column
+from retroscope.rql.catalog import Type
+from retroscope.rql.columns import Column
 
 _TIME = pa.timestamp("ns", "UTC")
 _MAP_DEPTH = {"nodes": 1, "keys": 2}

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from retroscope.output.answer import Row
 from retroscope.output.text import about, count, natural, printable, show_value
-from rql.columns import Column
-from rql.times import format_duration
+from retroscope.rql.columns import Column
+from retroscope.rql.times import format_duration
 
 ABSENT = "·"
 MARK = "*"

@@ -11,7 +11,7 @@ from rich.segment import Segment
 from retroscope.output.cells import ABSENT, MARK, Cell, Entry, Slot
 from retroscope.output.terminal import BOLD, CHANGED, DIM, Line
 from retroscope.output.text import printable, shorten
-from rql.columns import Column
+from retroscope.rql.columns import Column
 
 _WIDEST_PADDING = 60  # where nothing is cut short, a longer value overflows its column instead of widening it
 _CUT_TO = (200, 120, 80, 60, 48, 40, 32, 26, 20, 16, 12)

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from retroscope.output.text import about, count, natural, printable, size
 from retroscope.overview import NodeOverview, Overview
-from rql.times import parse_time
+from retroscope.rql.times import parse_time
 
 _MOST_LISTED = 100
 _STATE_STYLES = {"live": "green", "closed": "", "silent": "bold red"}

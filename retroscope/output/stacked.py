@@ -10,7 +10,7 @@ from rich.segment import Segment
 from retroscope.output.cells import MARK, Cell, Entry
 from retroscope.output.terminal import BOLD, CHANGED, DIM, Line
 from retroscope.output.text import ELLIPSIS, count, natural, printable, shorten
-from rql.columns import Column
+from retroscope.rql.columns import Column
 
 _MOST_VALUES = 10
 _MOST_NAMES = 4

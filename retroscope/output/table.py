@@ -16,7 +16,7 @@ from retroscope.output.grid import Grid, fit_grid
 from retroscope.output.stacked import stacked_lines
 from retroscope.output.terminal import DIM, Line
 from retroscope.output.text import ELLIPSIS, natural, shorten
-from rql.columns import Column
+from retroscope.rql.columns import Column
 
 _ROWS_IN_PAGE = 1000
 _KEYS_REMEMBERED = 10_000

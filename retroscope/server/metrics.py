@@ -10,14 +10,14 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from blockstore import coverage
-from blockstore.files import StoreError
-from blockstore.ledger import Cause
-from blockstore.store import Store
+from retroscope.blockstore import coverage
+from retroscope.blockstore.files import StoreError
+from retroscope.blockstore.ledger import Cause
+from retroscope.blockstore.store import Store
 from retroscope.monitors.monitor import Status
 
 if TYPE_CHECKING:
-    from ingest.agents import Counters
+    from retroscope.ingest.agents import Counters
 
 _MONITOR_GAUGES = {
     "violated": ("violated", "1 while an episode is open"),

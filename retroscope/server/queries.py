@@ -12,14 +12,14 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
-from blockstore.files import StoreError
+from retroscope.blockstore.files import StoreError
 from retroscope.messages import Advance, End, Head, Rows, problem_of, truncation_warning
 from retroscope.output.answer import batches, totals
 from retroscope.output.json import encode
+from retroscope.rql.errors import QueryError
 from retroscope.server.service import Busy, Emit, Service
-from rql.errors import QueryError
-from workers.context import MOST_EVENTS
-from workers.search import Control
+from retroscope.workers.context import MOST_EVENTS
+from retroscope.workers.search import Control
 
 MOST_ANSWER_BYTES = 64 << 20
 _ROWS_IN_LINE = 500

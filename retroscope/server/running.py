@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
-from blockstore.store import Store
+from retroscope.blockstore.store import Store
 from retroscope.database import Database
 from retroscope.monitors.definitions import Definition
 from retroscope.monitors.runner import Runner
@@ -18,7 +18,7 @@ from retroscope.server.metrics import ingest_metrics, monitor_metrics, registry_
 from retroscope.server.service import Limits, Service
 
 if TYPE_CHECKING:
-    from ingest.agents import Ingest
+    from retroscope.ingest.agents import Ingest
 
 CACHE_BYTES = 64 << 20  # monitors and watches read the same fresh blocks
 

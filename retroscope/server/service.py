@@ -16,8 +16,8 @@ from prometheus_client import CollectorRegistry, Gauge, Histogram
 from starlette.requests import Request
 
 from retroscope.database import Database
-from rql.errors import QueryError
-from workers.search import Control, Halted
+from retroscope.rql.errors import QueryError
+from retroscope.workers.search import Control, Halted
 
 T = TypeVar("T")
 Emit = Callable[[T], None]

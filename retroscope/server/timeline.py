@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from blockstore import coverage
-from blockstore.writes import EARLIEST
+from retroscope.blockstore import coverage
+from retroscope.blockstore.writes import EARLIEST
 from retroscope.output.json import encode
+from retroscope.rql.errors import QueryError, UnknownName
+from retroscope.rql.times import format_time, parse_time
 from retroscope.server.views.clauses import split
 from retroscope.server.views.moment import Move, moment
 from retroscope.server.views.subject import Subject
 from retroscope.server.views.summary import summarise
-from rql.errors import QueryError, UnknownName
-from rql.times import format_time, parse_time
-from workers.search import Control
+from retroscope.workers.search import Control
 
 if TYPE_CHECKING:
     from retroscope.server.service import Service

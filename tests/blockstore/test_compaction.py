@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from blockstore.compaction import GRACE_NS, compact, is_crowded, sweep
-from blockstore.ledger import Gap, Ledger, Run, Span
-from blockstore.reader import Reader
-from blockstore.store import Store
-from blockstore.writes import make_writes
+from retroscope.blockstore.compaction import GRACE_NS, compact, is_crowded, sweep
+from retroscope.blockstore.ledger import Gap, Ledger, Run, Span
+from retroscope.blockstore.reader import Reader
+from retroscope.blockstore.store import Store
+from retroscope.blockstore.writes import make_writes
 from tests.support.stored import commit_writes, stored_writes
 from tests.support.stores import X, counting, files_of, reader_of, scanned, small_store, standing, write
 

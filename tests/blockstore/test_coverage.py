@@ -2,9 +2,9 @@
 
 import pytest
 
-from blockstore.coverage import PATIENCE_NS, gaps, watermark
-from blockstore.ledger import Feed, Gap, Ledger, Run, Span
-from blockstore.writes import FOREVER
+from retroscope.blockstore.coverage import PATIENCE_NS, gaps, watermark
+from retroscope.blockstore.ledger import Feed, Gap, Ledger, Run, Span
+from retroscope.blockstore.writes import FOREVER
 
 LOGS = frozenset(["log"])
 LATER = PATIENCE_NS + 1

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from blockstore.compaction import compact
-from blockstore.files import StoreError
-from blockstore.ledger import Ledger
-from blockstore.store import Store
+from retroscope.blockstore.compaction import compact
+from retroscope.blockstore.files import StoreError
+from retroscope.blockstore.ledger import Ledger
+from retroscope.blockstore.store import Store
 from tests.support.stored import commit_writes, stored_writes
 from tests.support.stores import counting, files_of, flip_byte, reader_of, scanned, small_store
 

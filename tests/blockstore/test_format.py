@@ -12,12 +12,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from blockstore.block import Block, Part
-from blockstore.compaction import compact
-from blockstore.ledger import Feed, Gap, Ledger, Run
-from blockstore.manifest import Manifest
-from blockstore.store import Store
-from blockstore.writes import Series, make_writes
+from retroscope.blockstore.block import Block, Part
+from retroscope.blockstore.compaction import compact
+from retroscope.blockstore.ledger import Feed, Gap, Ledger, Run
+from retroscope.blockstore.manifest import Manifest
+from retroscope.blockstore.store import Store
+from retroscope.blockstore.writes import Series, make_writes
 from tests.support.stored import commit_writes, stored_writes
 from tests.support.stores import small_store, write
 

@@ -6,7 +6,7 @@ import msgspec
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from blockstore.ledger import Feed, Gap, Ledger, Run, Span, coalesce, merge_ledgers
+from retroscope.blockstore.ledger import Feed, Gap, Ledger, Run, Span, coalesce, merge_ledgers
 
 small = st.integers(0, 6)
 

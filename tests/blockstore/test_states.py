@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from blockstore.compaction import sweep
-from blockstore.store import Store
-from blockstore.values import TRUE
+from retroscope.blockstore.compaction import sweep
+from retroscope.blockstore.store import Store
+from retroscope.blockstore.values import TRUE
 from tests.support.stored import commit_writes
 from tests.support.stores import counting, files_of, flip_byte, reader_of, small_store, standing, write
 

@@ -6,11 +6,11 @@ import random
 
 import pytest
 
-from blockstore.files import StoreError, without_secrets
-from blockstore.ledger import Ledger
-from blockstore.reader import Reader
-from blockstore.store import Store
-from blockstore.writes import EARLIEST, FOREVER, RECEIPTS, Series, make_writes, times_of
+from retroscope.blockstore.files import StoreError, without_secrets
+from retroscope.blockstore.ledger import Ledger
+from retroscope.blockstore.reader import Reader
+from retroscope.blockstore.store import Store
+from retroscope.blockstore.writes import EARLIEST, FOREVER, RECEIPTS, Series, make_writes, times_of
 from tests.support.stored import commit_writes, stored_writes
 from tests.support.stores import X, counting, files_of, reader_of, rows_of, scanned, small_store, write
 
@@ -77,7 +77,7 @@ def test_a_replayed_nan_counts_once(tmp_path):
 
 
 def test_a_long_variable_is_cut_into_chunks_and_only_those_needed_are_read(tmp_path, monkeypatch):
-    monkeypatch.setattr("blockstore.block.CHUNK_ROWS", 10)
+    monkeypatch.setattr("retroscope.blockstore.block.CHUNK_ROWS", 10)
     store = small_store(tmp_path, 1000)
     commit_writes(store, [write(time, f"v{time}", variable=name) for time in range(50) for name in "xy"])
     (block,) = store.snapshot().blocks

@@ -13,11 +13,11 @@ import pytest
 from kafka import KafkaConsumer, TopicPartition
 
 import retrolog
-from blockstore.writes import FOREVER
 from retrolog.frame import decode_frame
 from retrolog.kafka import WINDOW_BYTES, KafkaWriter
 from retrolog.kafka_settings import parse_topic
-from rql.times import format_time
+from retroscope.blockstore.writes import FOREVER
+from retroscope.rql.times import format_time
 from tests.support.cluster import check, gaps, ingesting, numbers, wait_until_drained
 from tests.support.kafka import topic_of
 from tests.support.servers import ROOT, free_ports, wait_for

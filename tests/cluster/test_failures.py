@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 import retroscope
-from blockstore.files import StoreError
-from blockstore.reader import Reader
-from blockstore.store import Store
-from blockstore.writes import Series
+from retroscope.blockstore.files import StoreError
+from retroscope.blockstore.reader import Reader
+from retroscope.blockstore.store import Store
+from retroscope.blockstore.writes import Series
 from tests.support.cluster import (
     Counting,
     IngestProcess,

@@ -7,8 +7,8 @@ import pytest
 from aiokafka.errors import KafkaError
 from kafka.record import util
 
-from ingest.faust_app import IngestApp
 from retrolog.kafka_settings import parse_topic
+from retroscope.ingest.faust_app import IngestApp
 from tests.support.cluster import produce
 
 

@@ -2,11 +2,11 @@
 
 import pytest
 
-from blockstore.coverage import gaps, watermark
-from blockstore.ledger import Ledger, merge_ledgers
-from blockstore.writes import FOREVER
-from ingest.partitions import Extent, Partitions
 from retrolog.frame import Frame, encode_frame
+from retroscope.blockstore.coverage import gaps, watermark
+from retroscope.blockstore.ledger import Ledger, merge_ledgers
+from retroscope.blockstore.writes import FOREVER
+from retroscope.ingest.partitions import Extent, Partitions
 from tests.support.cluster import Script
 
 S = 10**9

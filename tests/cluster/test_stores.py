@@ -7,10 +7,10 @@ import struct
 
 import pytest
 
-from blockstore.compaction import compact
-from blockstore.store import Store
 from retrolog.frame import Column, Frame, encode_frame
 from retrolog.values import pack
+from retroscope.blockstore.compaction import compact
+from retroscope.blockstore.store import Store
 from tests.support.cases import CASES, writes_of
 from tests.support.cluster import Counting, IngestProcess, check, ingesting, numbers, produce, wait_until_drained
 from tests.support.command_line import run

@@ -8,7 +8,7 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.formatted_text import to_plain_text
 
 import retroscope
-from blockstore.store import Store
+from retroscope.blockstore.store import Store
 from retroscope.console.completion import RqlCompleter
 from retroscope.console.guide import COMMANDS, help_lines
 from retroscope.console.highlighting import Highlighter

@@ -7,7 +7,7 @@ import stat
 import pytest
 
 import retrolog
-from blockstore.store import Store
+from retroscope.blockstore.store import Store
 from tests.support.command_line import COMMAND, run
 from tests.support.servers import free_ports, wait_for
 from tests.support.serving import Serving

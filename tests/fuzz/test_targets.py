@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from blockstore.ledger import Ledger
-from ingest import core, spool
-from ingest.importing import BadInput, importer
 from retroscope import answers
-from rql.errors import QueryError
-from rql.tree import Span
+from retroscope.blockstore.ledger import Ledger
+from retroscope.ingest import core, spool
+from retroscope.ingest.importing import BadInput, importer
+from retroscope.rql.errors import QueryError
+from retroscope.rql.tree import Span
 from tools.fuzz import frames, imports
 from tools.fuzz.targets import TARGETS
 

@@ -5,11 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import msgpack
 
-from blockstore.ledger import Gap, Ledger, Span
-from blockstore.store import Store
-from blockstore.writes import FOREVER
-from ingest.core import FrameError, Intake, NewerFrameError
 from retrolog.frame import HEADER_BYTES, Column, Loss, Receipts, enclose
+from retroscope.blockstore.ledger import Gap, Ledger, Span
+from retroscope.blockstore.store import Store
+from retroscope.blockstore.writes import FOREVER
+from retroscope.ingest.core import FrameError, Intake, NewerFrameError
 from tests.support.client import gaps, runs, values
 from tests.support.frames import RUN, frame, int64s
 

@@ -5,12 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import retrolog
-from blockstore.store import Store
-from ingest.core import NewerFrameError
-from ingest.spool import Spool
 from retrolog.frame import Column, enclose
 from retrolog.spool import ABANDONED_AFTER_S
 from retrolog.values import pack
+from retroscope.blockstore.store import Store
+from retroscope.ingest.core import NewerFrameError
+from retroscope.ingest.spool import Spool
 from tests.support.client import drained, gaps, runs, values
 from tests.support.frames import RUN, frame, int64s
 

@@ -9,7 +9,7 @@ import pytest
 
 import retrolog
 import retroscope
-from blockstore.writes import FOREVER
+from retroscope.blockstore.writes import FOREVER
 from tests.support.client import drained, gaps, receipts, runs, values
 from tests.support.cluster import ingesting, numbers, wait_until_drained
 from tests.support.java import built, class_path, java_peer

@@ -2,10 +2,10 @@
 
 import pytest
 
-from ingest.checks import check_content
 from retrolog.frame import decode_frame
 from retrolog.tokens import parse_token
 from retrolog.values import pack_within_limits
+from retroscope.ingest.checks import check_content
 from tests.support.vectors import cases, frames_of, value_of
 
 

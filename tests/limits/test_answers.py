@@ -6,20 +6,20 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from blockstore.ledger import Gap, Ledger
-from blockstore.store import Store
-from blockstore.writes import make_writes
 from retroscope import QueryError
+from retroscope.blockstore.ledger import Gap, Ledger
+from retroscope.blockstore.store import Store
+from retroscope.blockstore.writes import make_writes
 from retroscope.database import Database
 from retroscope.live.watcher import Watcher
-from rql.checker import check
+from retroscope.rql.checker import check
+from retroscope.workers.rows import Row, ordered
+from retroscope.workers.search import Control
 from tests.limits.page import stated
 from tests.support.catalog import CATALOG
 from tests.support.live import Feed
 from tests.support.stored import commit_writes
 from tests.support.stores import X, counting, write
-from workers.rows import Row, ordered
-from workers.search import Control
 
 
 def database_of(writes, ledger=None, folder="store"):

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from rql.tree import Op, walk
+from retroscope.rql.tree import Op, walk
 from tests.limits.capped import vast_file
 from tests.limits.page import stated
 from tests.support.catalog import checked, condition, refusal

@@ -11,7 +11,7 @@ from unittest import mock
 
 from prometheus_client import CollectorRegistry
 
-from blockstore.store import Store
+from retroscope.blockstore.store import Store
 from retroscope.database import Database
 from retroscope.monitors.runner import Runner
 from retroscope.server.app import is_public, make_app

@@ -1,16 +1,16 @@
 """The console is given no more than it can draw, and is told what was left out."""
 
 import retrolog
-from blockstore.store import Store
+from retroscope.blockstore.store import Store
 from retroscope.database import Database
 from retroscope.server.views.moment import moment
 from retroscope.server.views.subject import Subject
 from retroscope.server.views.summary import summarise
+from retroscope.workers.search import Control
 from tests.limits.page import stated
 from tests.support.client import T0, Wall, drained
 from tests.support.stored import commit_writes
 from tests.support.stores import write
-from workers.search import Control
 
 MANY = 2000
 

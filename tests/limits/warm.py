@@ -11,6 +11,6 @@ import retroscope.cli
 import retroscope.commands.failures
 import retroscope.commands.reporting
 import retroscope.server.running
-from rql.parser import parse
+from retroscope.rql.parser import parse
 
 parse("SELECT x FROM log")

@@ -4,16 +4,16 @@ from unittest.mock import Mock
 import msgspec
 import pytest
 
-from blockstore.compaction import compact
-from blockstore.ledger import Gap
+from retroscope.blockstore.compaction import compact
+from retroscope.blockstore.ledger import Gap
 from retroscope.database import Database
 from retroscope.monitors import runner
 from retroscope.monitors.definitions import BadMonitors, Definition, load_monitors
 from retroscope.monitors.monitor import Checkpoint, Monitor
 from retroscope.server.metrics import monitor_metrics
+from retroscope.workers.search import Control
 from tests.support.live import SECOND, Feed
 from tests.support.servers import wait_for
-from workers.search import Control
 
 HIGH = "SELECT MAX(x) AS top, x FROM log WHEN top > 5"
 

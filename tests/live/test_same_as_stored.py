@@ -8,17 +8,17 @@ from collections import Counter
 from hypothesis import HealthCheck, Phase, assume, given, settings
 from hypothesis import strategies as st
 
-from blockstore.compaction import compact
-from blockstore.ledger import Ledger, Run, Span
-from blockstore.store import Store
+from retroscope.blockstore.compaction import compact
+from retroscope.blockstore.ledger import Ledger, Run, Span
+from retroscope.blockstore.store import Store
 from retroscope.database import Database
 from retroscope.live.watcher import Position, Watcher
-from rql.errors import QueryError
-from rql.parser import parse
+from retroscope.rql.errors import QueryError
+from retroscope.rql.parser import parse
+from retroscope.workers.search import Control
 from tests.support.live import believed, name_of
 from tests.support.stored import commit_writes
 from tests.support.strategies import queries, traces
-from workers.search import Control
 
 
 def watchable(text):

@@ -8,13 +8,13 @@ import pytest
 
 import retrolog
 import retroscope
-from blockstore.compaction import compact
-from blockstore.ledger import Gap, Ledger, Run, Span
+from retroscope.blockstore.compaction import compact
+from retroscope.blockstore.ledger import Gap, Ledger, Run, Span
 from retroscope.live.watcher import Watcher
-from rql.times import format_time, parse_time
+from retroscope.rql.times import format_time, parse_time
+from retroscope.workers.search import Control
 from tests.support.command_line import COMMAND, run
 from tests.support.live import SECOND, Feed
-from workers.search import Control
 
 HIGH = "SELECT MAX(x) AS top FROM log WHEN top > 5"
 

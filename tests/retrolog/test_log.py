@@ -6,11 +6,11 @@ import pytest
 from msgspec import msgpack
 
 import retrolog
-from blockstore.reader import Reader
-from blockstore.values import values_of
-from blockstore.writes import FOREVER, Change, Series
 from retrolog.frame import MAX_NAME_BYTES
 from retrolog.values import MAX_DEPTH, MAX_VALUE_BYTES
+from retroscope.blockstore.reader import Reader
+from retroscope.blockstore.values import values_of
+from retroscope.blockstore.writes import FOREVER, Change, Series
 from tests.support.client import drained, gaps, runs, times, values
 from tests.support.stored import stored_writes
 

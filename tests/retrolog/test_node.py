@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import retrolog
-from blockstore.coverage import watermark
+from retroscope.blockstore.coverage import watermark
 from tests.support.client import T0, Wall, drained, gaps, receipts, runs, times, values, wait_until
 
 

@@ -13,9 +13,9 @@ import pytest
 from rich.cells import cell_len
 
 import retroscope
-from blockstore.ledger import Ledger
-from blockstore.store import Store
-from blockstore.writes import Series, make_writes
+from retroscope.blockstore.ledger import Ledger
+from retroscope.blockstore.store import Store
+from retroscope.blockstore.writes import Series, make_writes
 from tests.support.cases import CASES, FOLDER
 from tests.support.command_line import COMMAND, run, run_on_terminal, without_styles
 

@@ -9,7 +9,7 @@ import threading
 import pytest
 
 import retrolog
-from rql.times import parse_time
+from retroscope.rql.times import parse_time
 from tests.support.client import ROOT, T0
 from tests.support.command_line import run
 

@@ -11,6 +11,10 @@ import pytest
 from tests.support.client import ROOT
 
 PIP = [sys.executable, "-m", "pip"]
+TOP_LEVEL_NAMES = """
+from importlib.metadata import packages_distributions
+print(*sorted(name for name, owners in packages_distributions().items() if "retroscope" in owners))
+"""
 
 
 def run(folder, *command):
@@ -25,9 +29,9 @@ def folder(tmp_path_factory):
     """Holds `venv`, which is empty at first, and `repo`, a repository of the checkout's files as they are now."""
     folder = tmp_path_factory.mktemp("install")
     for name in run(ROOT, "git", "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0"):
-        if (ROOT / name).is_file():
+        if (ROOT / name).is_file() or (ROOT / name).is_symlink():
             (folder / "repo" / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, folder / "repo" / name)
+            shutil.copy(ROOT / name, folder / "repo" / name, follow_symlinks=False)
     git = "git", "-C", "repo", "-c", "user.name=test", "-c", "user.email=test@example.com"
     run(folder, *git, "init")
     run(folder, *git, "add", ".")
@@ -60,3 +64,17 @@ def test_the_demo_works_once_installed(folder, tmp_path, source):
     assert len(re.findall(r"^[1-9][\d,]* of [\d,]+ cuts", shown, re.MULTILINE)) == 5, shown
     assert "INCOMPLETE" not in shown
     run(tmp_path, command, "check", "--store=retroscope-demo", 'SELECT vr1 FROM setd WHEN vr1["n3"] > vr1["n1"]')
+
+    added = run(tmp_path, folder / "venv/bin/python", "-c", TOP_LEVEL_NAMES)
+    assert added.split() == ["learner_bridge", "playback_bridge", "retrolog", "retroscope"]
+
+
+def test_a_service_may_have_its_own_packages_of_common_names(tmp_path):
+    """This runs on the editable install."""
+    for name in "blockstore", "ingest", "rql", "workers":
+        assert (
+            run(tmp_path, sys.executable, "-c", f"import importlib.util as u; print(u.find_spec({name!r}))") == "None\n"
+        )
+        (tmp_path / f"{name}.py").write_text("")
+    (tmp_path / "test_service.py").write_text((ROOT / "examples/test_lock.py").read_text())
+    assert " passed" in run(tmp_path, sys.executable, "-m", "pytest")

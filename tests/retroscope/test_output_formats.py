@@ -16,10 +16,10 @@ from retroscope.output.arrow import arrow_schema, to_batch
 from retroscope.output.csv import csv_chunks
 from retroscope.output.json import json_chunks, jsonl_chunks
 from retroscope.output.parquet import parquet_chunks
-from rql.catalog import Type
-from rql.columns import Column
-from rql.errors import QueryError
-from rql.times import parse_time
+from retroscope.rql.catalog import Type
+from retroscope.rql.columns import Column
+from retroscope.rql.errors import QueryError
+from retroscope.rql.times import parse_time
 
 T = "2026-01-01T00:00:00.000123007Z"
 TIME = Column("time", "time")

@@ -10,7 +10,7 @@ from rich.cells import cell_len
 from retroscope.output.summary import caveats, summary
 from retroscope.output.table import Table
 from retroscope.output.text import about, percent, show_value
-from rql.columns import Column
+from retroscope.rql.columns import Column
 
 TIME, VR1 = Column("time", "time"), Column("vr1", "nodes")
 EPISODE = [Column("start", "time"), Column("end", "time"), Column("duration_ns", "duration"), Column("cuts", "value")]

@@ -118,7 +118,7 @@ def test_a_missing_extra_is_named(packages, arguments, extra, tmp_path):
 def test_a_question_to_a_server_loads_no_engine():
     code = "import sys, retroscope.commands.reporting, retroscope.remote; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "retroscope.remote" in loaded and "workers" not in loaded
+    assert "retroscope.remote" in loaded and "retroscope.workers" not in loaded
 
 
 @pytest.mark.parametrize("name", sorted(MENDABLE))

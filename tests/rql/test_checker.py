@@ -2,7 +2,7 @@
 
 import pytest
 
-from rql.tree import NODES, NULL, Bound, Const, Each, Episodes, Summary, Var, op
+from retroscope.rql.tree import NODES, NULL, Bound, Const, Each, Episodes, Summary, Var, op
 from tests.support.catalog import NOW, checked, condition
 
 VR1 = Var("setd", "vr1")

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from rql.errors import QueryError
+from retroscope.rql.errors import QueryError
 from tests.support.cases import CASES
 from tests.support.catalog import checked, refusal
 

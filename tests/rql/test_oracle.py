@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from rql.checker import check
+from retroscope.rql.checker import check
 from tests.support.cases import CASES, writes_of
 from tests.support.naive import NaiveError, Write, catalog_of, evaluate
 from tests.support.random_queries import random_query

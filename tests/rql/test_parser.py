@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from rql.tree import Const, Var
+from retroscope.rql.tree import Const, Var
 from tests.support.catalog import WORDS, checked, condition
 
 STALE = 'SELECT vr1 FROM setd WHEN EXISTS v1, v2 IN vr1 : (v1 - v2 >= 2) AND vr1["n1"] > 1e-3'

@@ -5,8 +5,8 @@ import subprocess
 import sys
 
 PARSE = """
-from rql.errors import QueryError
-from rql.parser import parse
+from retroscope.rql.errors import QueryError
+from retroscope.rql.parser import parse
 print(parse("SELECT a FROM b WHEN MAX(a) > 1"))
 try:
     parse("SELECT a FROM b WHEN MAX(a) >")

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rql.times import LARGEST_NS, format_duration, format_time, parse_duration, parse_time
+from retroscope.rql.times import LARGEST_NS, format_duration, format_time, parse_duration, parse_time
 from tests.support.catalog import NOW
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import retrolog
 import retroscope
-from blockstore.store import Store
+from retroscope.blockstore.store import Store
 from tests.support.cases import CASES, FOLDER
 from tests.support.command_line import run
 from tests.support.servers import free_ports, wait_for

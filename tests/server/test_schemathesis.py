@@ -19,7 +19,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from schemathesis import GenerationMode
 
-from blockstore.store import Store
+from retroscope.blockstore.store import Store
 from retroscope.server import timeline
 from retroscope.server.queries import Refusal
 from tests.support.command_line import COMMAND

@@ -2,8 +2,8 @@
 
 import pytest
 
-from blockstore import coverage, states
 from retroscope import completeness
+from retroscope.blockstore import coverage, states
 from retroscope.live import watcher
 from tests.simulation.world import simulate
 

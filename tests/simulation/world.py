@@ -10,22 +10,22 @@ import random
 import sys
 from collections import Counter
 
-from blockstore.compaction import compact
-from blockstore.files import StoreError
-from blockstore.store import Store
-from ingest.core import Intake
 from retrolog.framer import Framer
 from retrolog.recorder import Recorder
 from retrolog.steps import ATOMIC, GOODBYE, MARK, Op, Variable, kind_and_value
+from retroscope.blockstore.compaction import compact
+from retroscope.blockstore.files import StoreError
+from retroscope.blockstore.store import Store
 from retroscope.database import Database
+from retroscope.ingest.core import Intake
 from retroscope.live.watcher import Position, Watcher
-from rql.checker import check
-from rql.errors import UnknownName
-from rql.times import format_time
-from rql.types import number_kind
+from retroscope.rql.checker import check
+from retroscope.rql.errors import UnknownName
+from retroscope.rql.times import format_time
+from retroscope.rql.types import number_kind
+from retroscope.workers.search import Control
 from tests.support import naive
 from tests.support.live import believed, name_of
-from workers.search import Control
 
 MS = 10**6
 BEGINNING = 1_767_225_600_000 * MS

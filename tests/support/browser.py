@@ -4,7 +4,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from playwright.sync_api import expect
 
-from rql.times import parse_time
+from retroscope.rql.times import parse_time
 
 _COLUMNS_WITH_COLOUR = """(canvas, [name, top, bottom, tolerance]) => {
   const probe = document.body.appendChild(document.createElement("span"));

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from rql.times import parse_time
+from retroscope.rql.times import parse_time
 from tests.support.naive import Write
 
 FOLDER = Path(__file__).parent.parent / "cases"

@@ -2,10 +2,10 @@
 
 import pytest
 
-from rql.catalog import Catalog, Type, VariableFacts
-from rql.checker import check
-from rql.errors import QueryError
-from rql.tree import Var
+from retroscope.rql.catalog import Catalog, Type, VariableFacts
+from retroscope.rql.checker import check
+from retroscope.rql.errors import QueryError
+from retroscope.rql.tree import Var
 
 NOW = 1_767_225_600 * 10**9  # 2026-01-01T00:00:00Z
 WORDS = ["count", "last", "min", "commit", "term", "key", "order", "at", "on", "when", "end", "limit", "select"]

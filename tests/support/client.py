@@ -6,12 +6,12 @@ import textwrap
 import time
 from pathlib import Path
 
-from blockstore import coverage
-from blockstore.reader import Reader
-from blockstore.store import Store
-from blockstore.values import labels_of
-from blockstore.writes import RECEIPTS, times_of
-from ingest.spool import Spool
+from retroscope.blockstore import coverage
+from retroscope.blockstore.reader import Reader
+from retroscope.blockstore.store import Store
+from retroscope.blockstore.values import labels_of
+from retroscope.blockstore.writes import RECEIPTS, times_of
+from retroscope.ingest.spool import Spool
 from tests.support.stored import stored_writes
 
 T0 = 1_767_225_600 * 10**9

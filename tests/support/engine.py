@@ -5,12 +5,12 @@ import random
 
 import pytest
 
-from blockstore.ledger import Ledger, Run, Span
-from blockstore.store import Store
+from retroscope.blockstore.ledger import Ledger, Run, Span
+from retroscope.blockstore.store import Store
 from retroscope.database import Database
-from rql.checker import check
-from rql.errors import QueryError
-from rql.types import number_kind
+from retroscope.rql.checker import check
+from retroscope.rql.errors import QueryError
+from retroscope.rql.types import number_kind
 from tests.support import naive
 from tests.support.stored import commit_writes
 

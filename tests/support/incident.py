@@ -1,8 +1,8 @@
 """A store for the web console, in which each thing that it must show happens at a known time."""
 
-from blockstore.ledger import Gap, Ledger, Run, Span
-from blockstore.store import Store
-from blockstore.writes import RECEIPTS, make_writes
+from retroscope.blockstore.ledger import Gap, Ledger, Run, Span
+from retroscope.blockstore.store import Store
+from retroscope.blockstore.writes import RECEIPTS, make_writes
 from tests.support.stored import commit_writes
 
 MS = 10**6

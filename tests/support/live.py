@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 
-from blockstore.ledger import Ledger, Run, Span
+from retroscope.blockstore.ledger import Ledger, Run, Span
 from tests.support.stored import commit_writes
 from tests.support.stores import small_store, write
 

@@ -4,9 +4,9 @@ import itertools
 import math
 from typing import NamedTuple
 
-from rql.catalog import Catalog, Type, VariableFacts
-from rql.times import format_time
-from rql.tree import Episodes, Var
+from retroscope.rql.catalog import Catalog, Type, VariableFacts
+from retroscope.rql.times import format_time
+from retroscope.rql.tree import Episodes, Var
 from tests.support.naive_history import History, histories
 from tests.support.naive_operators import FAULT, exact_mean, is_number, rank, shown, truth
 

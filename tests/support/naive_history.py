@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from rql.tree import Bound, Const, Each, Var, free_names
+from retroscope.rql.tree import Bound, Const, Each, Var, free_names
 from tests.support.naive_operators import (
     FAULT,
     Set,

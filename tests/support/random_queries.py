@@ -3,7 +3,7 @@
 import random
 import re
 
-from rql.times import format_time
+from retroscope.rql.times import format_time
 from tests.support.naive import catalog_of
 from tests.support.random_expressions import Expressions, Variable
 

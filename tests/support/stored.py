@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 
-from blockstore.ledger import Ledger
-from blockstore.reader import Reader
-from blockstore.values import Bool, Record, labels_of, storable, values_of
-from blockstore.writes import Change, Series, make_writes, times_of, value_columns
+from retroscope.blockstore.ledger import Ledger
+from retroscope.blockstore.reader import Reader
+from retroscope.blockstore.values import Bool, Record, labels_of, storable, values_of
+from retroscope.blockstore.writes import Change, Series, make_writes, times_of, value_columns
 
 
 def commit_writes(store, writes, ledger=None):

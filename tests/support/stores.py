@@ -1,10 +1,10 @@
 """Small stores under a clock that the test sets."""
 
-from blockstore.reader import Reader
-from blockstore.states import state_before
-from blockstore.store import Store
-from blockstore.values import labels_of, values_of
-from blockstore.writes import Series, times_of
+from retroscope.blockstore.reader import Reader
+from retroscope.blockstore.states import state_before
+from retroscope.blockstore.store import Store
+from retroscope.blockstore.values import labels_of, values_of
+from retroscope.blockstore.writes import Series, times_of
 
 X = Series("log", "x")
 

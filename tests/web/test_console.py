@@ -5,8 +5,8 @@ from importlib.resources import files
 
 from playwright.sync_api import expect
 
-from rql.forms import FUNCTIONS
-from rql.times import format_time
+from retroscope.rql.forms import FUNCTIONS
+from retroscope.rql.times import format_time
 from tests.support.incident import END, GAP, HUGE, MARKUP, MS, SPLIT, T0, TWO_LEADERS
 
 SPELLED_ESCAPES = "\\x1b[31mred\\x07\\u{202e}evil"
@@ -42,7 +42,7 @@ def test_completion_offers_the_stores_names_and_an_error_is_marked(console, serv
     expect(console["#results tbody tr"]).to_have_count(0)
 
     language = console.page.evaluate("import('./static/language.js').then((all) => [all.KEYWORDS, all.FUNCTIONS])")
-    grammar = files("rql").joinpath("grammar.lark").read_text()
+    grammar = files("retroscope.rql").joinpath("grammar.lark").read_text()
     assert set(language[0]) == {word.upper() for word in re.findall(r"\.2: /(\w+)\\b", grammar)}
     assert language[1].keys() == FUNCTIONS.keys()
 

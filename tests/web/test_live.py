@@ -5,8 +5,8 @@ import re
 from playwright.sync_api import expect
 
 import retrolog
-from blockstore.store import Store
-from rql.times import parse_time
+from retroscope.blockstore.store import Store
+from retroscope.rql.times import parse_time
 from tests.support.serving import Serving
 from tests.support.stored import commit_writes
 

@@ -5,23 +5,23 @@ from unittest import mock
 
 import pytest
 
-from blockstore.compaction import compact
-from blockstore.ledger import Feed, Ledger
-from blockstore.store import Store
+from retroscope.blockstore.compaction import compact
+from retroscope.blockstore.ledger import Feed, Ledger
+from retroscope.blockstore.store import Store
 from retroscope.database import Database
+from retroscope.rql.times import format_time, parse_time
 from retroscope.server.views import summary, sweep
 from retroscope.server.views.clauses import split
 from retroscope.server.views.moment import moment
 from retroscope.server.views.subject import Subject
 from retroscope.server.views.summary import summarise
-from rql.times import format_time, parse_time
+from retroscope.workers.search import Control, Halted
 from tests.support.engine import expected, store_trace
 from tests.support.incident import END, GAP, MS, SPLIT, T0, TWO_LEADERS, store_incident
 from tests.support.random_queries import random_query
 from tests.support.stored import commit_writes
 from tests.support.stores import flip_byte
 from tests.support.strategies import random_trace
-from workers.search import Control, Halted
 
 
 def subject(store, text, key=None):

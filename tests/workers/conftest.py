@@ -1,6 +1,6 @@
 import pytest
 
-from workers import jit
+from retroscope.workers import jit
 
 
 @pytest.fixture(params=["interpreted", "compiled"])

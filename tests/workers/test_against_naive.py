@@ -6,14 +6,14 @@ from unittest import mock
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from rql.checker import check
-from rql.tree import Op, walk
+from retroscope.rql.checker import check
+from retroscope.rql.tree import Op, walk
+from retroscope.workers import frame, matches, search
+from retroscope.workers.general.operators import OPERATORS
 from tests.support.engine import assert_agrees, expected, store_trace
 from tests.support.naive import catalog_of
 from tests.support.random_queries import random_query
 from tests.support.strategies import queries, random_trace, traces
-from workers import frame, matches, search
-from workers.general.operators import OPERATORS
 
 
 @settings(max_examples=50, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))

@@ -12,9 +12,9 @@ import pytest
 from distributed import Client
 
 import retroscope
-from blockstore.ledger import Ledger
-from blockstore.store import Store
-from blockstore.writes import Series, make_writes
+from retroscope.blockstore.ledger import Ledger
+from retroscope.blockstore.store import Store
+from retroscope.blockstore.writes import Series, make_writes
 from retroscope.database import Database
 from tests.support.cases import CASES, FOLDER
 from tests.support.command_line import COMMAND, run

@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from workers.batch import MISSING, capacity
-from workers.frame import Places
-from workers.kernels.distinct import Distinct
-from workers.kernels.ranking import Extremes, Kth
-from workers.kernels.sums import FloatSum
-from workers.labels import Labels
+from retroscope.workers.batch import MISSING, capacity
+from retroscope.workers.frame import Places
+from retroscope.workers.kernels.distinct import Distinct
+from retroscope.workers.kernels.ranking import Extremes, Kth
+from retroscope.workers.kernels.sums import FloatSum
+from retroscope.workers.labels import Labels
 
 
 def batches(rng, draw):

@@ -7,11 +7,11 @@ import pytest
 import retrolog
 import retroscope
 from retroscope.database import Database
+from retroscope.workers import changes, joining, rows
 from tests.support.cases import CASES, FOLDER, writes_of
 from tests.support.command_line import run
 from tests.support.stored import commit_writes
 from tests.support.stores import small_store, write
-from workers import changes, joining, rows
 
 
 @pytest.fixture(scope="module")

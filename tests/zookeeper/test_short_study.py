@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import retroscope
-from blockstore.store import Store
+from retroscope.blockstore.store import Store
 from retroscope.database import Database
 from tests.support.cluster import ingesting, ledger, wait_until_drained
 from tests.support.java import built

@@ -14,13 +14,13 @@ _FOLDER = Path(__file__).resolve().parents[2] / "build" / "fuzz"
 _MOST_SECONDS = 20  # for one input, instrumented
 _MOST_MEGABYTES = 2048
 _MOST_INPUT_BYTES = 8192
-_INSTRUMENTED = ["retrolog", "blockstore", "ingest", "rql", "workers", "retroscope"]
+_INSTRUMENTED = ["retrolog", "retroscope"]
 
 
 def main() -> None:
     with atheris.instrument_imports(include=_INSTRUMENTED):
+        from retroscope.workers import jit
         from tools.fuzz.targets import TARGETS
-        from workers import jit
     jit.interpreted_items_left = sys.maxsize  # Numba cannot compile instrumented loops
 
     parser = argparse.ArgumentParser(prog="python -m tools.fuzz", description=__doc__)

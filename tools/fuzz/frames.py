@@ -16,14 +16,14 @@ from typing import Any
 
 from msgspec import msgpack
 
-from blockstore.ledger import Ledger
-from blockstore.store import Store
-from ingest.core import Intake
-from ingest.spool import Spool
 from retrolog.frame import FOREVER, FrameError, NewerFrameError, enclose
 from retrolog.spool import SPOOL
 from retrolog.tokens import make_token, parse_token
 from retrolog.values import pack, unpack_canonical
+from retroscope.blockstore.ledger import Ledger
+from retroscope.blockstore.store import Store
+from retroscope.ingest.core import Intake
+from retroscope.ingest.spool import Spool
 from tools.fuzz.outcomes import check_refusal, read_back
 from tools.fuzz.trees import mutate_tree
 

@@ -11,8 +11,8 @@ import tempfile
 from pathlib import Path
 from random import Random
 
-from blockstore.store import Store
-from ingest.importing import BadInput, ImportOptions, import_files
+from retroscope.blockstore.store import Store
+from retroscope.ingest.importing import BadInput, ImportOptions, import_files
 from tools.fuzz.outcomes import check_refusal, read_back
 from tools.fuzz.trees import mutate_tree
 

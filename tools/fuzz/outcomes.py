@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from blockstore.reader import Reader
-from blockstore.store import Store
+from retroscope.blockstore.reader import Reader
+from retroscope.blockstore.store import Store
 from retroscope.database import Database
 from retroscope.output.json import encode
 

@@ -11,16 +11,16 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from blockstore.ledger import Ledger, Run, Span
-from blockstore.store import Store
-from blockstore.writes import Series, make_writes, value_columns
+from retroscope.blockstore.ledger import Ledger, Run, Span
+from retroscope.blockstore.store import Store
+from retroscope.blockstore.writes import Series, make_writes, value_columns
 from retroscope.database import Database
 from retroscope.live.watcher import Watcher
 from retroscope.output.json import encode
-from rql.errors import QueryError
-from rql.parser import Syntax, is_watch, parse
+from retroscope.rql.errors import QueryError
+from retroscope.rql.parser import Syntax, is_watch, parse
+from retroscope.workers.search import Control
 from tools.fuzz.outcomes import check_refusal
-from workers.search import Control
 
 _START = 1_767_225_600 * 10**9
 _TIMEOUT_S = 2  # a query may be slow by design, but must then stop when it is told to

@@ -6,19 +6,33 @@ from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from blockstore.values import FALSE, TRUE, freeze
-from rql.catalog import Type
-from rql.kernels import first_obstacle
-from rql.members import domain_variable, is_domain
-from rql.plan import Plan
-from rql.tree import NODES, NULL, TEMPORAL, Bound, Const, Each, Expr, Op, Var, children, free_names, uses, walk
-from workers.general import running
-from workers.general.faults import Fault, attempt_truth, settled
-from workers.general.operators import OPERATORS, members
-from workers.general.running import Range
-from workers.general.scene import Closure, Scene, Watch
-from workers.general.temporal import temporal
-from workers.kernels.program import Program
+from retroscope.blockstore.values import FALSE, TRUE, freeze
+from retroscope.rql.catalog import Type
+from retroscope.rql.kernels import first_obstacle
+from retroscope.rql.members import domain_variable, is_domain
+from retroscope.rql.plan import Plan
+from retroscope.rql.tree import (
+    NODES,
+    NULL,
+    TEMPORAL,
+    Bound,
+    Const,
+    Each,
+    Expr,
+    Op,
+    Var,
+    children,
+    free_names,
+    uses,
+    walk,
+)
+from retroscope.workers.general import running
+from retroscope.workers.general.faults import Fault, attempt_truth, settled
+from retroscope.workers.general.operators import OPERATORS, members
+from retroscope.workers.general.running import Range
+from retroscope.workers.general.scene import Closure, Scene, Watch
+from retroscope.workers.general.temporal import temporal
+from retroscope.workers.kernels.program import Program
 
 Names: TypeAlias = Mapping[str, int]
 Lives: TypeAlias = Mapping[str, Sequence[int]]  # for each node, the times at which it came alive and ceased to be

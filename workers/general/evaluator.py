@@ -8,14 +8,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from rql.catalog import Type
-from workers.batch import Array
-from workers.feeder import Feeder
-from workers.frame import Frame
-from workers.general.compiler import Compiler
-from workers.general.replay import Due, Replay
-from workers.general.scene import Holder, World
-from workers.kernels.vectors import Vector, decode, to_values
+from retroscope.rql.catalog import Type
+from retroscope.workers.batch import Array
+from retroscope.workers.feeder import Feeder
+from retroscope.workers.frame import Frame
+from retroscope.workers.general.compiler import Compiler
+from retroscope.workers.general.replay import Due, Replay
+from retroscope.workers.general.scene import Holder, World
+from retroscope.workers.kernels.vectors import Vector, decode, to_values
 
 T = TypeVar("T")
 

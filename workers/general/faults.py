@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from blockstore.values import FALSE, TRUE, Bool, Record
-from rql.tree import Expr
+from retroscope.blockstore.values import FALSE, TRUE, Bool, Record
+from retroscope.rql.tree import Expr
 
 _NAMES: dict[type, str] = {Bool: "a boolean", int: "a number", float: "a number", str: "text", bytes: "bytes"}
 _NAMES |= {tuple: "a list", frozenset: "a set", Record: "a record"}

@@ -7,10 +7,10 @@ import operator
 from collections.abc import Callable, Collection
 from typing import Any
 
-from blockstore.values import FALSE, TRUE, Bool, Record, as_set
-from rql.tree import Expr
-from workers.general.faults import Fault, needs, unordered
-from workers.values import NUMBERS, divide, scaled, unscaled
+from retroscope.blockstore.values import FALSE, TRUE, Bool, Record, as_set
+from retroscope.rql.tree import Expr
+from retroscope.workers.general.faults import Fault, needs, unordered
+from retroscope.workers.values import NUMBERS, divide, scaled, unscaled
 
 Operator = Callable[..., Any]
 

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rql.catalog import Type
-from workers.batch import MISSING, Array, grown
-from workers.frame import Frame
-from workers.jit import loop
+from retroscope.rql.catalog import Type
+from retroscope.workers.batch import MISSING, Array, grown
+from retroscope.workers.frame import Frame
+from retroscope.workers.jit import loop
 
 _WRITTEN, _CODE, _WHO = range(3)
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
-from blockstore.values import FALSE, TRUE
-from rql.tree import Op
-from workers.general.faults import Fault, attempt, attempt_truth, needs, settled
-from workers.general.scene import Closure, Holder, Scene, Watch
-from workers.general.tallies import TALLIES
+from retroscope.blockstore.values import FALSE, TRUE
+from retroscope.rql.tree import Op
+from retroscope.workers.general.faults import Fault, attempt, attempt_truth, needs, settled
+from retroscope.workers.general.scene import Closure, Holder, Scene, Watch
+from retroscope.workers.general.tallies import TALLIES
 
 
 class Range(NamedTuple):

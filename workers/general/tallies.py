@@ -8,11 +8,11 @@ from typing import Any
 
 from sortedcontainers import SortedList
 
-from blockstore.values import FALSE, TRUE
-from rql.tree import Op
-from workers.general.faults import needs, unordered
-from workers.general.operators import whole_rank
-from workers.values import NUMBERS, SCALE_BITS, scaled, unscaled
+from retroscope.blockstore.values import FALSE, TRUE
+from retroscope.rql.tree import Op
+from retroscope.workers.general.faults import needs, unordered
+from retroscope.workers.general.operators import whole_rank
+from retroscope.workers.values import NUMBERS, SCALE_BITS, scaled, unscaled
 
 
 class Tally:

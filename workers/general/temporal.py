@@ -6,10 +6,10 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from blockstore.values import FALSE, TRUE
-from rql.tree import Const, Op
-from workers.general.faults import Fault, attempt, attempt_truth, settled
-from workers.general.scene import Closure, Scene
+from retroscope.blockstore.values import FALSE, TRUE
+from retroscope.rql.tree import Const, Op
+from retroscope.workers.general.faults import Fault, attempt, attempt_truth, settled
+from retroscope.workers.general.scene import Closure, Scene
 
 # From a state, None at first, to the next. A state is a tuple that begins with the operator's outcome.
 _Advance = Callable[[Any], tuple[Any, ...]]

@@ -6,15 +6,15 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
-from blockstore.values import FALSE
-from rql.members import is_domain, over_domains
-from rql.rewrite import rewrite
-from rql.tree import TEMPORAL, Bound, Each, Expr, Op, Var, children, op
-from rql.types import Scope
-from workers.general.compiler import Compiler, Names
-from workers.general.faults import attempt
-from workers.general.scene import Closure
-from workers.values import rank, shown
+from retroscope.blockstore.values import FALSE
+from retroscope.rql.members import is_domain, over_domains
+from retroscope.rql.rewrite import rewrite
+from retroscope.rql.tree import TEMPORAL, Bound, Each, Expr, Op, Var, children, op
+from retroscope.rql.types import Scope
+from retroscope.workers.general.compiler import Compiler, Names
+from retroscope.workers.general.faults import attempt
+from retroscope.workers.general.scene import Closure
+from retroscope.workers.values import rank, shown
 
 MOST_CAUSES = 20
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from workers.batch import MISSING, Array
-from workers.frame import Places
-from workers.jit import helper, loop
+from retroscope.workers.batch import MISSING, Array
+from retroscope.workers.frame import Places
+from retroscope.workers.jit import helper, loop
 
 _END = -1
 _BEFORE, _AFTER = 0, 1

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from workers.batch import MISSING, Array, grown
-from workers.frame import Places
-from workers.jit import loop
+from retroscope.workers.batch import MISSING, Array, grown
+from retroscope.workers.frame import Places
+from retroscope.workers.jit import loop
 
 
 class Latest:

@@ -11,20 +11,20 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from rql.catalog import Type
-from rql.members import MEMBER, domain_variable, without_prev
-from rql.plan import Plan
-from rql.tree import Bound, Const, Each, Expr, Op, Var, op
-from rql.types import NUMBER, Scope
-from workers.batch import MISSING, TICK, Array
-from workers.frame import Frame, Places
-from workers.kernels.distinct import Distinct
-from workers.kernels.latest import Earlier, Latest
-from workers.kernels.ranking import Extremes, Kth, in_float_order
-from workers.kernels.sums import FloatSum, IntegerSum, Pulse
-from workers.kernels.temporal import Previous, Since, Within
-from workers.kernels.vectors import NULL, OPERATORS, UNLIKE, Vector, decode, encode, full
-from workers.labels import Labels
+from retroscope.rql.catalog import Type
+from retroscope.rql.members import MEMBER, domain_variable, without_prev
+from retroscope.rql.plan import Plan
+from retroscope.rql.tree import Bound, Const, Each, Expr, Op, Var, op
+from retroscope.rql.types import NUMBER, Scope
+from retroscope.workers.batch import MISSING, TICK, Array
+from retroscope.workers.frame import Frame, Places
+from retroscope.workers.kernels.distinct import Distinct
+from retroscope.workers.kernels.latest import Earlier, Latest
+from retroscope.workers.kernels.ranking import Extremes, Kth, in_float_order
+from retroscope.workers.kernels.sums import FloatSum, IntegerSum, Pulse
+from retroscope.workers.kernels.temporal import Previous, Since, Within
+from retroscope.workers.kernels.vectors import NULL, OPERATORS, UNLIKE, Vector, decode, encode, full
+from retroscope.workers.labels import Labels
 
 Step: TypeAlias = Callable[..., Vector]
 

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from workers.batch import MISSING, Array
-from workers.frame import Places
-from workers.jit import helper, loop
+from retroscope.workers.batch import MISSING, Array
+from retroscope.workers.frame import Places
+from retroscope.workers.jit import helper, loop
 
 _CACHED_CODES = 1 << 16
 _AHEAD = 256

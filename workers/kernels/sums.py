@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from workers.batch import MISSING, Array, grown
-from workers.frame import Places
-from workers.jit import helper, loop
+from retroscope.workers.batch import MISSING, Array, grown
+from retroscope.workers.frame import Places
+from retroscope.workers.jit import helper, loop
 
 _MOST_PARTS = 44  # floats span 2098 bits, a tidy part covers 53, and an event adds two parts
 _UNTIDY = 4

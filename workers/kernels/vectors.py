@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from blockstore.values import FALSE, TRUE
-from rql.catalog import Type
-from workers.batch import MISSING, Array
+from retroscope.blockstore.values import FALSE, TRUE
+from retroscope.rql.catalog import Type
+from retroscope.workers.batch import MISSING, Array
 
 
 class Vector(NamedTuple):

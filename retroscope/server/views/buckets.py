@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from workers.batch import Array
+from retroscope.workers.batch import Array
 
 
 class Buckets:

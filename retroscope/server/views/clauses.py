@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from rql.parser import Syntax, parse
+from retroscope.rql.parser import Syntax, parse
 
 
 class Clauses(NamedTuple):

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from blockstore.writes import EARLIEST, FOREVER
+from retroscope.blockstore.writes import EARLIEST, FOREVER
+from retroscope.rql.times import format_time
 from retroscope.server.views.buckets import Buckets
-from rql.times import format_time
-from workers.batch import Array, capacity, grown
+from retroscope.workers.batch import Array, capacity, grown
 
 _NOT_OPEN = EARLIEST - 1
 

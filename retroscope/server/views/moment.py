@@ -6,16 +6,16 @@ from typing import Any, Literal
 
 import numpy as np
 
-from blockstore.values import labels_of, values_of
-from blockstore.writes import Series, times_of
 from retroscope import completeness
+from retroscope.blockstore.values import labels_of, values_of
+from retroscope.blockstore.writes import Series, times_of
+from retroscope.rql.times import format_time
+from retroscope.rql.tree import Const, Var
 from retroscope.server.views.subject import Subject
 from retroscope.server.views.sweep import Sweep
-from rql.times import format_time
-from rql.tree import Const, Var
-from workers.batch import capacity, grown
-from workers.items import Items
-from workers.values import shown
+from retroscope.workers.batch import capacity, grown
+from retroscope.workers.items import Items
+from retroscope.workers.values import shown
 
 Move = Literal["stay", "back", "forward"]
 

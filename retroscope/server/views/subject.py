@@ -9,16 +9,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from blockstore.reader import Reader
-from blockstore.states import state_before
-from blockstore.writes import EARLIEST, FOREVER, Series, times_of
 from retroscope import completeness
+from retroscope.blockstore.reader import Reader
+from retroscope.blockstore.states import state_before
+from retroscope.blockstore.writes import EARLIEST, FOREVER, Series, times_of
 from retroscope.database import Database
+from retroscope.rql.shards import shard_borders
+from retroscope.rql.tree import Var, walk
 from retroscope.server.views.clauses import split
-from rql.shards import shard_borders
-from rql.tree import Var, walk
-from workers.job import SHARD_ROWS, Job, Request
-from workers.search import Control
+from retroscope.workers.job import SHARD_ROWS, Job, Request
+from retroscope.workers.search import Control
 
 Tables = dict[Series, pa.Table]
 

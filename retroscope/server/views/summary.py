@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from blockstore.values import labels_of
-from blockstore.writes import EARLIEST, FOREVER, RECEIPTS, times_of
 from retroscope import completeness
+from retroscope.blockstore.values import labels_of
+from retroscope.blockstore.writes import EARLIEST, FOREVER, RECEIPTS, times_of
+from retroscope.rql.catalog import Type
+from retroscope.rql.times import format_time
+from retroscope.rql.tree import Const, Episodes
+from retroscope.rql.types import NUMBER
 from retroscope.server.views.buckets import Buckets
 from retroscope.server.views.episodes import EpisodeMarks
 from retroscope.server.views.subject import Subject, Tables
 from retroscope.server.views.sweep import Sweep
 from retroscope.server.views.tracks import Track, VariableTrack, kind_of
-from rql.catalog import Type
-from rql.times import format_time
-from rql.tree import Const, Episodes
-from rql.types import NUMBER
-from workers.items import Engine
+from retroscope.workers.items import Engine
 
 MOST_VARIABLES = 8
 MOST_TRACKS = 128

@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from blockstore.writes import EARLIEST, times_of
+from retroscope.blockstore.writes import EARLIEST, times_of
+from retroscope.rql.tree import TEMPORAL, uses
 from retroscope.server.views.subject import Subject, Tables
-from rql.tree import TEMPORAL, uses
-from workers.batch import Array
-from workers.catalog import lives_of
-from workers.feeder import Feeder
-from workers.frame import Frame, Layout
-from workers.items import Condition, Engine
-from workers.kernels.program import Program
-from workers.kernels.vectors import Vector
-from workers.rows import error_of
-from workers.search import BATCH_ROWS
+from retroscope.workers.batch import Array
+from retroscope.workers.catalog import lives_of
+from retroscope.workers.feeder import Feeder
+from retroscope.workers.frame import Frame, Layout
+from retroscope.workers.items import Condition, Engine
+from retroscope.workers.kernels.program import Program
+from retroscope.workers.kernels.vectors import Vector
+from retroscope.workers.rows import error_of
+from retroscope.workers.search import BATCH_ROWS
 
 
 class Step(NamedTuple):

@@ -8,14 +8,14 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from blockstore.snapshot import History
-from blockstore.values import as_set, values_of
-from blockstore.writes import VALUE_COLUMNS, Change, times_of
+from retroscope.blockstore.snapshot import History
+from retroscope.blockstore.values import as_set, values_of
+from retroscope.blockstore.writes import VALUE_COLUMNS, Change, times_of
 from retroscope.output.json import encode
 from retroscope.server.views.buckets import Buckets
-from workers.batch import Array
-from workers.kernels.vectors import Vector
-from workers.values import shown
+from retroscope.workers.batch import Array
+from retroscope.workers.kernels.vectors import Vector
+from retroscope.workers.values import shown
 
 Kind = Literal["numbers", "labels", "writes"]
 

@@ -7,9 +7,9 @@ import zlib
 
 import msgspec
 
-from blockstore.block import Block
-from blockstore.files import StoreError
-from blockstore.ledger import Ledger
+from retroscope.blockstore.block import Block
+from retroscope.blockstore.files import StoreError
+from retroscope.blockstore.ledger import Ledger
 
 FORMAT_VERSION = 1
 

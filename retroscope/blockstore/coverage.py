@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
-from blockstore.ledger import Gap, Ledger, Run
-from blockstore.writes import FOREVER
+from retroscope.blockstore.ledger import Gap, Ledger, Run
+from retroscope.blockstore.writes import FOREVER
 
 State = Literal["live", "closed", "silent"]
 

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from blockstore.block import Block, Chunk, Part
-from blockstore.ledger import Ledger
-from blockstore.writes import Series
+from retroscope.blockstore.block import Block, Chunk, Part
+from retroscope.blockstore.ledger import Ledger
+from retroscope.blockstore.writes import Series
 
 
 class Located(NamedTuple):

@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from blockstore.writes import VALUE_COLUMNS, column_of
 from retrolog.values import SET_EXT, pack, pack_set
+from retroscope.blockstore.writes import VALUE_COLUMNS, column_of
 
 
 class Bool:

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from msgspec import Struct
 
-from blockstore.files import Files
-from blockstore.writes import LABEL, SCHEMA, Series, column_of, times_of, without_unused_labels
+from retroscope.blockstore.files import Files
+from retroscope.blockstore.writes import LABEL, SCHEMA, Series, column_of, times_of, without_unused_labels
 
 CHUNK_ROWS = 1 << 17
 

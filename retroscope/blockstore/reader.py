@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Struct
 
-from blockstore.block import CHUNK_ROWS, read_chunk, read_footer
-from blockstore.snapshot import Located, Snapshot
-from blockstore.store import Store
-from blockstore.writes import EARLIEST, FOREVER, Series, concat_writes, merge_writes, times_of
+from retroscope.blockstore.block import CHUNK_ROWS, read_chunk, read_footer
+from retroscope.blockstore.snapshot import Located, Snapshot
+from retroscope.blockstore.store import Store
+from retroscope.blockstore.writes import EARLIEST, FOREVER, Series, concat_writes, merge_writes, times_of
 
 
 class Damage(Struct, frozen=True, order=True):

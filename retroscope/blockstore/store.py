@@ -18,10 +18,10 @@ import numpy as np
 import pyarrow as pa
 from cachetools import LRUCache
 
-from blockstore.block import Block, encode_block
-from blockstore.files import Files, StoreError, without_secrets
-from blockstore.ledger import Ledger, merge_ledgers
-from blockstore.manifest import (
+from retroscope.blockstore.block import Block, encode_block
+from retroscope.blockstore.files import Files, StoreError, without_secrets
+from retroscope.blockstore.ledger import Ledger, merge_ledgers
+from retroscope.blockstore.manifest import (
     FORMAT_VERSION,
     Manifest,
     Versioned,
@@ -31,8 +31,8 @@ from blockstore.manifest import (
     fresh_name,
     written_at,
 )
-from blockstore.snapshot import Snapshot
-from blockstore.writes import Series, merge_writes, times_of
+from retroscope.blockstore.snapshot import Snapshot
+from retroscope.blockstore.writes import Series, merge_writes, times_of
 
 T = TypeVar("T")
 

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 import pyarrow as pa
 from msgspec.structs import replace
 
-from blockstore.block import Block
-from blockstore.ledger import Ledger
-from blockstore.manifest import Manifest, written_at
-from blockstore.reader import Damage, Reader
-from blockstore.snapshot import Snapshot
-from blockstore.states import delete_stale_states, state_before
-from blockstore.store import Store
-from blockstore.writes import EARLIEST, Series, concat_writes
+from retroscope.blockstore.block import Block
+from retroscope.blockstore.ledger import Ledger
+from retroscope.blockstore.manifest import Manifest, written_at
+from retroscope.blockstore.reader import Damage, Reader
+from retroscope.blockstore.snapshot import Snapshot
+from retroscope.blockstore.states import delete_stale_states, state_before
+from retroscope.blockstore.store import Store
+from retroscope.blockstore.writes import EARLIEST, Series, concat_writes
 
 GRACE_NS = 15 * 60 * 10**9  # how long replaced files stay for the queries that are still reading them
 _ORPHAN_GRACE_NS = 24 * 3600 * 10**9  # a block that no manifest names may belong to an import that is still running

@@ -16,11 +16,20 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from blockstore.reader import Reader
-from blockstore.snapshot import Snapshot
-from blockstore.store import Store
-from blockstore.values import as_set, labels_of, storable, values_of
-from blockstore.writes import EARLIEST, Change, Series, column_of, concat_writes, make_writes, times_of, value_columns
+from retroscope.blockstore.reader import Reader
+from retroscope.blockstore.snapshot import Snapshot
+from retroscope.blockstore.store import Store
+from retroscope.blockstore.values import as_set, labels_of, storable, values_of
+from retroscope.blockstore.writes import (
+    EARLIEST,
+    Change,
+    Series,
+    column_of,
+    concat_writes,
+    make_writes,
+    times_of,
+    value_columns,
+)
 
 
 def state_before(
