@@ -1,22 +1,41 @@
 PYTHON ?= python3
 PORT ?= 9092
 FUZZ_SECONDS ?= 60
+CORES := $(shell getconf _NPROCESSORS_ONLN)
 BIN := .venv/bin
 READY := .venv/ready
+UV := $(BIN)/uv --quiet
+INSTALL := $(UV) pip install --python .venv --constraint constraints.txt --editable
 
-.PHONY: demo test lint fuzz bench kafka zookeeper pin
+# Nothing is compiled as it is installed, and the tests start hundreds of Pythons.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo check test lint quick-tests all-tests parts lowest fuzz bench kafka zookeeper pin
 
 demo: .venv/ready-to-run
 	$(BIN)/retroscope demo
 
-test: lint
-	$(BIN)/pytest $(TESTS)
+check: $(READY)
+	@$(MAKE) --no-print-directory --jobs --keep-going lint quick-tests
+
+test: $(READY)
+	@$(MAKE) --no-print-directory --jobs --keep-going lint all-tests
 
 lint: $(READY)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
+
+# There are more workers than cores, because many tests wait.
+quick-tests: $(READY)
+	$(BIN)/pytest -n $(or $(WORKERS),$$(($(CORES) + 1))) -m 'not server' $(TESTS)
+
+all-tests: $(READY) $(if $(TESTS),,parts)
+	$(BIN)/pytest -n $(or $(WORKERS),$$(($(CORES) + 2))) $(TESTS)
+
+parts: $(READY)
+	$(BIN)/python -m tools.parts $(ONLY)
 
 fuzz: .venv/ready-to-fuzz
 	for target in $(or $(ONLY),rql frames jsonl csv parquet regex); do \
@@ -26,27 +45,28 @@ fuzz: .venv/ready-to-fuzz
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ONLY)
 
-kafka: .venv/ready-to-run
+kafka: $(READY)
 	$(BIN)/python -m tools.kafka --port $(PORT)
 
 zookeeper: $(READY)
 	$(BIN)/python -m tools.zookeeper
 
 # Moves every dependency to its newest version.
-pin:
-	$(PYTHON) -m venv --clear build/pin
-	build/pin/bin/pip install --quiet --editable '.[dev,fuzz]'
-	build/pin/bin/pip freeze --exclude-editable > constraints.txt
+pin: $(BIN)/uv
+	$(UV) pip compile --upgrade --extra dev --extra fuzz --no-header --no-annotate --output-file constraints.txt pyproject.toml
 
-.venv/ready-to-run: pyproject.toml constraints.txt
+$(BIN)/uv:
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable .
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
+
+.venv/ready-to-run: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) .
 	touch $@
 
-.venv/ready-to-fuzz: .venv/ready-to-run
-	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[fuzz]'
+.venv/ready-to-fuzz: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) '.[fuzz]'
 	touch $@
 
-$(READY): .venv/ready-to-run
-	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
-	touch $@
+$(READY): pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) '.[dev]'
+	touch $@ .venv/ready-to-run

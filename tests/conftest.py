@@ -2,6 +2,8 @@ import signal
 
 import pytest
 
+pytest_plugins = ["tests.support.needs", "tests.support.no_skips"]
+
 
 def pytest_configure(config):
     # kafka-python reads its schemas with calls that Python 3.11 and 3.12 deprecate.
@@ -13,7 +15,7 @@ def pytest_configure(config):
 
 
 @pytest.fixture(scope="session")
-def kafka(tmp_path_factory):
+def kafka(servers_allowed, tmp_path_factory):
     """A running broker. A test that stops it starts it again."""
     from tests.support.kafka import Broker
 
@@ -22,8 +24,16 @@ def kafka(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def s3(tmp_path_factory):
+def s3(servers_allowed, tmp_path_factory):
     from tests.support.s3 import S3
 
     with S3(tmp_path_factory.mktemp("s3")) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def java(servers_allowed):
+    """Maven has built java/, and its tests have passed."""
+    from tests.support.java import built
+
+    built()

@@ -11,13 +11,14 @@ import pytest
 import yaml
 
 from tests.support.compose import FOLDER, on_host, run_config, services
-from tests.support.servers import ROOT, require
+from tests.support.servers import ROOT
+from tools import parts
 
 DASHBOARDS = sorted((FOLDER / "grafana/dashboards").glob("*.json"))
 
 
 @pytest.fixture(scope="module")
-def stack():
+def stack(servers_allowed):
     return services(RETROSCOPE_TOKEN="test-only-token")
 
 
@@ -42,7 +43,7 @@ def test_only_the_server_can_reach_dask(stack):
 
 
 @pytest.mark.parametrize("variables", [{}, {"RETROSCOPE_TOKEN": ""}])
-def test_there_is_no_default_token(variables):
+def test_there_is_no_default_token(servers_allowed, variables):
     ran = run_config(**variables)
     assert ran.returncode and "put a token in compose/.env" in ran.stderr
 
@@ -50,6 +51,7 @@ def test_there_is_no_default_token(variables):
 def test_the_image_gets_every_package_and_nothing_else():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     packages = {pattern.rstrip("*") for pattern in project["tool"]["setuptools"]["packages"]["find"]["include"]}
+    packages |= {link.resolve().name for link in (ROOT / "retroscope").iterdir() if link.is_symlink()}
     patterns = (FOLDER / "Dockerfile.dockerignore").read_text().splitlines()
     admitted = {pattern[1:] for pattern in patterns if pattern.startswith("!")}
     assert "*" in patterns and admitted == packages | {"pyproject.toml", "constraints.txt", "README.md"}
@@ -57,8 +59,8 @@ def test_the_image_gets_every_package_and_nothing_else():
     assert set(extras) <= project["project"]["optional-dependencies"].keys()
 
 
-def test_promtool_passes_the_rules_tests():
-    require("promtool")
+def test_promtool_passes_the_rules_tests(servers_allowed):
+    parts.require("promtool")
     ran = subprocess.run(
         ["promtool", "test", "rules", "rules_test.yml"], cwd=FOLDER / "prometheus", capture_output=True, text=True
     )

@@ -17,6 +17,8 @@ from tests.support.kafka import PASSWORD, USERNAME
 from tests.support.servers import ROOT, wait_for
 from tests.support.stored import stored_writes
 
+pytestmark = pytest.mark.usefixtures("java")
+
 
 def last_row(folder, items):
     (row,) = retroscope.open(folder).query(f"SELECT {items} FROM app ORDER BY time DESC LIMIT 1").rows()

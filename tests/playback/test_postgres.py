@@ -51,7 +51,7 @@ STEADY = {
 
 
 @pytest.fixture(scope="module")
-def servers():
+def servers(servers_allowed):
     with Postgres(17) as old, Postgres(18) as new:
         yield old, new
 

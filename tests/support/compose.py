@@ -13,25 +13,17 @@ import urllib.parse
 import urllib.request
 from pathlib import Path
 
-from tests.support.servers import ROOT, free_ports, require, wait_for
+from tests.support.servers import ROOT, free_ports, wait_for
+from tools import parts
 
 FOLDER = ROOT / "compose"
 TOPIC = "kafka://kafka:19092/retroscope"
 PORTS = (8470, 8471, 8786, 9090)
 
 
-def find_compose():
-    """Return docker-compose, which is installed from conda-forge if it is missing."""
-    prefix = ROOT / "build" / "docker-compose"
-    if not (prefix / "bin" / "docker-compose").exists():
-        require("micromamba")
-        command = ["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", "docker-compose"]
-        subprocess.run(command, check=True)
-    return prefix / "bin" / "docker-compose"
-
-
 def run_config(**variables):
-    command = [find_compose(), "--file", FOLDER / "compose.yaml", "--env-file", os.devnull, "config", "--format=json"]
+    parts.require("docker-compose")
+    command = ["docker-compose", "--file", FOLDER / "compose.yaml", "--env-file", os.devnull, "config", "--format=json"]
     return subprocess.run(command, env={"PATH": os.environ["PATH"], **variables}, capture_output=True, text=True)
 
 
@@ -53,7 +45,7 @@ class Stack:
     """Only addresses, paths and the pace of scrapes differ from compose.yaml. The broker is the tests' own."""
 
     def __init__(self, folder, topic_url, serve_options):
-        require("prometheus")
+        parts.require("prometheus")
         self.folder, self.topic_url = folder, topic_url
         self.token = secrets.token_hex(16)
         self.services = services(RETROSCOPE_TOKEN=self.token, SERVE_OPTIONS=serve_options)

@@ -5,7 +5,7 @@ import functools
 import os
 import subprocess
 
-from tests.support.servers import require
+from tools import parts
 from tools.zookeeper import jars
 
 _TARGET = jars.JAVA / "retrolog" / "target"
@@ -22,7 +22,7 @@ def _failure():
 
 def built():
     """Have Maven build and test java/, once."""
-    require("java", "mvn")
+    parts.require("java")
     assert _failure() is None, _failure()
 
 

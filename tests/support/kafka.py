@@ -9,7 +9,8 @@ import sys
 
 from kafka import KafkaAdminClient
 
-from tests.support.servers import ROOT, free_ports, require, wait_for
+from tests.support.servers import ROOT, free_ports, wait_for
+from tools import parts
 
 PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 USERNAME, PASSWORD = "tester", "test-only-password"
@@ -19,7 +20,7 @@ class Broker:
     """Runs while used as a context manager. Its topics outlive `stop`."""
 
     def __init__(self, folder):
-        require("java", "mvn", "openssl")
+        parts.folder("kafka")
         self.folder = folder
         self.ports = dict(zip(PROTOCOLS, free_ports(len(PROTOCOLS)), strict=True))
         self.address = f"127.0.0.1:{self.ports['PLAINTEXT']}"
@@ -111,6 +112,7 @@ def topic_of(url):
 
 
 def make_certificate(folder):
+    parts.require("openssl")
     certificate, key = folder / "certificate.pem", folder / "key.pem"
     command = "openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     subprocess.run([*command.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)

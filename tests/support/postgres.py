@@ -1,6 +1,5 @@
-"""A real PostgreSQL server on loopback, of any major version that conda-forge has."""
+"""A real PostgreSQL server on loopback, of a major version that tools/parts has."""
 
-import fcntl
 import os
 import pwd
 import secrets
@@ -13,20 +12,8 @@ from pathlib import Path
 
 import psycopg
 
-from tests.support.servers import ROOT, free_ports, require, wait_for
-
-
-def install(major):
-    """Return the prefix of that major version, which is installed from conda-forge if it is missing."""
-    prefix = ROOT / "build" / f"postgresql-{major}"
-    prefix.parent.mkdir(exist_ok=True)
-    with prefix.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (prefix / "bin" / "postgres").exists():
-            require("micromamba")
-            command = ["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", f"postgresql={major}"]
-            subprocess.run(command, check=True)
-    return prefix
+from tests.support.servers import free_ports, wait_for
+from tools import parts
 
 
 class Postgres:
@@ -37,7 +24,7 @@ class Postgres:
 
     def __init__(self, major, settings=None):
         self.major = major
-        self.prefix = install(major)
+        self.prefix = parts.folder(f"postgresql-{major}")
         self.settings = dict(settings or {})
         self.folder = self.port = self._process = None
 

@@ -3,32 +3,23 @@
 import json
 import os
 import secrets
-import shutil
 import socket
 import subprocess
 
 from pyarrow import fs
 
-from tests.support.servers import ROOT, free_ports, require, wait_for
+from tests.support.servers import free_ports, wait_for
+from tools import parts
 
 ACCESS_KEY, SECRET_KEY = "tester", "test-only-secret"
 BUCKET, REGION = "stores", "us-east-1"
-
-
-def find_weed():
-    """Return SeaweedFS's program, which is installed from conda-forge if it is missing."""
-    prefix = ROOT / "build" / "seaweedfs"
-    weed = shutil.which("weed") or prefix / "bin" / "weed"
-    if not shutil.which(weed):
-        require("micromamba")
-        subprocess.run(["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", "seaweedfs"], check=True)
-    return weed
 
 
 class S3:
     """Runs while used as a context manager."""
 
     def __init__(self, folder):
+        parts.require("weed")
         self.folder = folder
         self.endpoint = None
         self._process = None
@@ -45,7 +36,7 @@ class S3:
         names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
         ports = dict(zip(names, free_ports(len(names)), strict=True))
         self.endpoint = f"127.0.0.1:{ports['s3.port']}"
-        command = [find_weed(), "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"]
+        command = ["weed", "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"]
         command += ["-s3", "-s3.config=s3.json", "-s3.port.iceberg=0", "-master.peers=none"]
         command += ["-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"]
         command += ["-master.volumeSizeLimitMB=256", "-volume.max=32", "-volume.minFreeSpace=0"]

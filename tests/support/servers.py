@@ -1,13 +1,9 @@
 """What the tests that start real servers have in common."""
 
 import contextlib
-import os
-import shutil
 import socket
 import time
 from pathlib import Path
-
-import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -15,13 +11,6 @@ ROOT = Path(__file__).resolve().parents[2]
 def free_ports(count):
     with contextlib.ExitStack() as stack:
         return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
-
-
-def require(*programs):
-    """Skip the test when a program is missing; in CI, fail it."""
-    for program in programs:
-        if not shutil.which(program):
-            (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{program} is not on PATH")
 
 
 def wait_for(condition, what, timeout_s=60):

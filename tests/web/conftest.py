@@ -5,14 +5,14 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support.browser import Console
 from tests.support.incident import store_incident
-from tests.support.servers import require
 from tests.support.serving import Serving
+from tools import parts
 
 
 # For each module, because Playwright holds an event loop in this thread for as long as it runs.
 @pytest.fixture(scope="module")
-def browser():
-    require("chromium")
+def browser(servers_allowed):
+    parts.require("chromium")
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         # No name but loopback's resolves, so that the browser's own services reach nothing.

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import argparse
-import hashlib
 import os
-import shutil
 import socket
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
-POM = Path(__file__).with_name("pom.xml")
-BUILD = Path(__file__).resolve().parents[2] / "build" / "kafka"
+from tools import parts
+
+BUILD = parts.ROOT / "build" / "kafka"
 CLUSTER_ID = "cmV0cm9zY29wZS1sb2NhbA"
 JAVA = [
     "java",
@@ -24,20 +22,6 @@ JAVA = [
     "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
     "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",  # the line that says it has started
 ]
-
-
-def resolve_jars() -> Path:
-    """Return the folder of the broker's jars. Maven fills it the first time."""
-    jars = BUILD / f"jars-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
-    if not jars.is_dir():
-        print("Fetching Apache Kafka with Maven", file=sys.stderr)
-        BUILD.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=BUILD) as draft:
-            goal = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies"
-            subprocess.run(["mvn", "-q", "-B", "-f", POM, goal, f"-DoutputDirectory={draft}/jars"], check=True)
-            if not jars.is_dir():
-                Path(draft, "jars").rename(jars)
-    return jars
 
 
 def settings(port: int, data: Path, listeners: list[str]) -> dict[str, object]:
@@ -72,14 +56,17 @@ def main() -> None:
     parser.add_argument("--listener", action="append", default=[], metavar="PROTOCOL:PORT", help="as in SSL:9093")
     parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="a broker setting")
     arguments = parser.parse_args()
-    if not (shutil.which("java") and shutil.which("mvn")):
-        sys.exit("A local Kafka broker needs Java 17 or later, and Maven, on PATH.")
+    try:
+        parts.require("java")
+        jars = parts.folder("kafka") / "jars"
+    except parts.Unavailable as error:
+        sys.exit(str(error))
     data = (arguments.data or BUILD / f"data-{arguments.port}").resolve()
     data.mkdir(parents=True, exist_ok=True)
     lines = [f"{name}={value}" for name, value in settings(arguments.port, data, arguments.listener).items()]
     properties = data / "server.properties"
     properties.write_text("\n".join([*lines, *arguments.set, ""]))
-    java = [*JAVA, "-cp", f"{resolve_jars()}/*"]
+    java = [*JAVA, "-cp", f"{jars}/*"]
     if not (data / "logs" / "meta.properties").exists():
         command = [*java, "kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", str(properties)]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)

@@ -6,6 +6,7 @@ import argparse
 import shutil
 import sys
 
+from tools import parts
 from tools.zookeeper import jars, report, study
 
 
@@ -15,11 +16,12 @@ def main() -> None:
     updates = parser.parse_args().updates
     if updates < 1:
         parser.error("--updates must be at least 1")
-    if not (shutil.which("java") and shutil.which("mvn")):
-        sys.exit("The study needs a JDK of version 11 or later, and Maven, on PATH.")
     print("Building the agent with Maven", file=sys.stderr)
-    jars.build()
-    folder = jars.ROOT / "build" / "zookeeper"
+    try:
+        jars.build()
+    except parts.Unavailable as error:
+        sys.exit(str(error))
+    folder = parts.ROOT / "build" / "zookeeper"
     folder.mkdir(parents=True, exist_ok=True)
     findings = {}
     for run in study.RUNS:

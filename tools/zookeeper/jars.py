@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import subprocess
-from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
-JAVA = ROOT / "java"
+from tools import parts
+
+JAVA = parts.ROOT / "java"
 AGENT = JAVA / "zookeeper-agent" / "target" / "retrolog-zookeeper-agent.jar"
 _STUDY = JAVA / "zookeeper-study" / "target"
 STUDY = _STUDY / "zookeeper-study.jar"
@@ -15,6 +15,7 @@ STUDY = _STUDY / "zookeeper-study.jar"
 
 def build(*, test: bool = False) -> None:
     """Raises RuntimeError, with what Maven said, if the build or a test fails."""
+    parts.require("java", "mvn")
     command = ["mvn", "--quiet", "--batch-mode", f"-DskipTests={str(not test).lower()}", "package"]
     done = subprocess.run(command, cwd=JAVA, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     if done.returncode:
