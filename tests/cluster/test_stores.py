@@ -11,7 +11,7 @@ from retrolog.frame import Column, Frame, encode_frame
 from retrolog.values import pack
 from retroscope.blockstore.compaction import compact
 from retroscope.blockstore.store import Store
-from tests.support.cases import CASES, writes_of
+from tests.support.cases import CASES, TRACES, writes_of
 from tests.support.cluster import Counting, IngestProcess, check, ingesting, numbers, produce, wait_until_drained
 from tests.support.command_line import run
 from tests.support.servers import wait_for
@@ -47,7 +47,7 @@ def frames_of(writes):
 @pytest.fixture(scope="module")
 def topic(kafka):
     url = kafka.create_topic(3)
-    for trace in {case["trace"] for case in CASES}:
+    for trace in TRACES:
         writes = sorted(writes_of(trace), key=lambda write: (write.node, write.time))
         for number, (_, of_node) in enumerate(itertools.groupby(writes, lambda write: write.node)):
             produce(url, frames_of(list(of_node)), number % 3)

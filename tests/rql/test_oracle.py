@@ -1,21 +1,13 @@
-"""The naive evaluator is what the engine is compared with, so it is itself compared with written answers."""
+"""The naive evaluator is what the engine is compared with, so it is held to written answers, here and in *.test."""
 
 import math
 
 import pytest
 
 from retroscope.rql.checker import check
-from tests.support.cases import CASES, writes_of
 from tests.support.naive import NaiveError, Write, catalog_of, evaluate
 from tests.support.random_queries import random_query
 from tests.support.strategies import random_trace
-
-
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
-def test_the_oracle_gives_each_cases_answer(case):
-    writes = writes_of(case["trace"])
-    answer = evaluate(check(case["query"], catalog_of(writes), now=0), writes)
-    assert answer == {part: case[part] for part in ("rows", "cuts_examined", "cuts_matched")}
 
 
 def test_random_queries_pass_the_checker_and_many_tell_cuts_apart():

@@ -11,7 +11,7 @@ import pytest
 import retrolog
 import retroscope
 from retroscope.blockstore.store import Store
-from tests.support.cases import CASES, FOLDER
+from tests.support.cases import CASES, FOLDER, TRACES
 from tests.support.command_line import run
 from tests.support.servers import free_ports, wait_for
 from tests.support.serving import Serving
@@ -25,7 +25,7 @@ TOKEN = "test-only-token"
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
     folder = tmp_path_factory.mktemp("served")
-    assert run("import", *{FOLDER / case["trace"] for case in CASES}, "--store", folder).status == 0
+    assert run("import", *(FOLDER / trace for trace in TRACES), "--store", folder).status == 0
     extremes = [write(1, math.inf, variable="f"), write(1, 2**63 - 1, variable="i")]
     commit_writes(Store.open(folder), [*(write(time, time, f"n{time % 30}") for time in range(300)), *extremes])
     return folder

@@ -14,6 +14,8 @@ from retroscope.rql.types import number_kind
 from tests.support import naive
 from tests.support.stored import commit_writes
 
+TYPE_ERROR = r"in order|is needed|whole number"  # every type error's message has one of these
+
 
 def store_trace(folder, trace, seed):
     """Store a trace in blocks of some size, in commits that overlap, come out of order and repeat."""
@@ -52,7 +54,7 @@ def _by_node(writes):
 def assert_agrees(store, text, answer, *, shard_rows=None, **settings):
     database = Database(store, shard_rows=shard_rows)
     if answer is None:
-        with pytest.raises(QueryError, match=r"in order|is needed|whole number"):
+        with pytest.raises(QueryError, match=TYPE_ERROR):
             database.query(text, **settings).rows()
         return
     result = database.query(text, **settings)

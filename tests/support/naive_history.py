@@ -28,6 +28,7 @@ class Choice(NamedTuple):
 
     value: object
     node: str | None = None
+    key: str | None = None
 
 
 def histories(query, writes, runs):
@@ -82,7 +83,7 @@ class History:
         if isinstance(expr, Bound):
             return bound[expr.name].value
         if isinstance(expr, Var):
-            return [choice.value for choice in self._choices(expr, i, bound)]
+            return [choice.value for choice in self.choices(expr, i, bound)]
         if isinstance(expr, Each):
             elements = self._elements(expr, i, bound)
             return FAULT if any(element is FAULT for element in elements) else elements
@@ -123,16 +124,17 @@ class History:
                 return holds
         return apply(expr.name, [self.value(arg, i, bound) for arg in args])
 
-    def _choices(self, source, i, bound):
+    def choices(self, source, i, bound):
+        """Return what a name that ranges over `source` may stand for, or FAULT."""
         if isinstance(source, Var):
-            return [Choice(v, node) for (variable, node, _), v in self.cuts[i].values.items() if variable == source]
+            return [Choice(v, *place) for (variable, *place), v in self.cuts[i].values.items() if variable == source]
         members = self.value(source, i, bound)
         if members is None:
             return []
         return [Choice(member) for member in members if member is not None] if is_collection(members) else FAULT
 
     def _elements(self, each, i, bound):
-        choices = self._choices(each.source, i, bound)
+        choices = self.choices(each.source, i, bound)
         if choices is FAULT:
             return [FAULT]
         return [self.value(each.element, i, {**bound, each.name: choice}) for choice in choices]

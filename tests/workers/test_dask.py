@@ -16,7 +16,7 @@ from retroscope.blockstore.ledger import Ledger
 from retroscope.blockstore.store import Store
 from retroscope.blockstore.writes import Series, make_writes
 from retroscope.database import Database
-from tests.support.cases import CASES, FOLDER
+from tests.support.cases import CASES, FOLDER, TRACES
 from tests.support.command_line import COMMAND, run
 from tests.support.engine import assert_agrees, expected, store_trace
 from tests.support.random_queries import random_query
@@ -78,7 +78,7 @@ def big(tmp_path_factory):
 @pytest.mark.parametrize("place", ["folder", "s3"])
 def test_the_cases(dask, place, request, tmp_path):
     url = str(tmp_path) if place == "folder" else request.getfixturevalue("s3").url()
-    assert run("import", *{FOLDER / case["trace"] for case in CASES}, "--store", url).status == 0
+    assert run("import", *(FOLDER / trace for trace in TRACES), "--store", url).status == 0
     for case in CASES:
         ran = run("query", "--store", url, "--scheduler", dask.address, "--format", "json", case["query"])
         answer = {name: case[name] for name in ("rows", "cuts_examined", "cuts_matched")}

@@ -8,7 +8,7 @@ import retrolog
 import retroscope
 from retroscope.database import Database
 from retroscope.workers import changes, joining, rows
-from tests.support.cases import CASES, FOLDER, writes_of
+from tests.support.cases import CASES, FOLDER, TRACES, writes_of
 from tests.support.command_line import run
 from tests.support.stored import commit_writes
 from tests.support.stores import small_store, write
@@ -17,7 +17,7 @@ from tests.support.stores import small_store, write
 @pytest.fixture(scope="module")
 def cases(tmp_path_factory):
     store = small_store(tmp_path_factory.mktemp("cases"), block_rows=32)
-    commit_writes(store, [each for trace in {case["trace"] for case in CASES} for each in writes_of(trace)])
+    commit_writes(store, [each for trace in TRACES for each in writes_of(trace)])
     return Database(store, shard_rows=10)
 
 

@@ -1,0 +1,195 @@
+"""Judging the `why` and the `context` of rows, with the naive evaluator.
+
+Several choices may satisfy a quantifier, and several events may share a time. So this does not give the one right
+answer: it accepts every answer that docs/cli.md allows.
+"""
+
+from collections import Counter
+from typing import NamedTuple
+
+from retroscope.rql.times import format_time, parse_time
+from retroscope.rql.tree import NODES, TEMPORAL, Bound, Each, Op, Var, children, walk
+from tests.support.naive_history import histories
+from tests.support.naive_operators import FAULT, rank, shown, stored
+
+MOST_REASONS = 20
+
+
+class Receipt(NamedTuple):
+    time: int
+    node: str
+    sender: str
+    sent: int
+
+
+class Reason(NamedTuple):
+    """The quantifier's `name` led WHEN to read this value."""
+
+    name: str
+    variable: Var
+    node: str
+    key: str | None
+
+
+def assert_evidence(query, trace, rows, *, explain_match=False, context=0, receipts=()):
+    """Fail unless each row has the `why` and the `context` that were asked for. `query` is a checked one."""
+    by_key = {history.key: history for history in histories(query, trace.writes, trace.runs)}
+    for row in rows:
+        if (start := row["start" if query.shape else "time"]) is None:
+            assert not row.get("why") and not row.get("context"), "there is evidence for a summary of no cuts"
+            continue
+        history = by_key[row["key"] if query.per_key else None]
+        # An episode or a summary is explained by its first matching cut.
+        earliest = parse_time(start) if query.start is None else max(parse_time(start), query.start)
+        number = next(
+            number
+            for number, cut in enumerate(history.cuts)
+            if cut.time >= earliest and history.value(query.when, number, {}) is True
+        )
+        time = history.cuts[number].time
+        writes = [
+            write
+            for write in trace.writes
+            if write.time <= time and Var(write.log, write.variable) in query.variables and _shows(query, write.node)
+            if not query.per_key or write.key in (history.key, None)
+        ]
+        assert ("why" in row, "context" in row) == (explain_match, context > 0), f"the wrong fields at {start}"
+        if explain_match:
+            _Match(query, history, number, writes).assert_explained_by(row["why"])
+        if context:
+            received = [receipt for receipt in receipts if receipt.time <= time and _shows(query, receipt.node)]
+            _assert_context(query, row["context"], writes, received, context)
+
+
+def _shows(query, node):
+    return query.nodes is None or node in query.nodes
+
+
+def _name_of(query, variable):
+    """A variable has its log's name only if the query uses another of the same name."""
+    is_shared = sum(other.name == variable.name for other in query.variables) > 1
+    return f"{variable.log}.{variable.name}" if is_shared else variable.name
+
+
+def _assert_context(query, found, writes, receipts, count):
+    events = [
+        {"time": format_time(time), "node": node, "from": sender, "sent": format_time(sent)}
+        for time, node, sender, sent in receipts
+    ]
+    for write in writes:
+        variable = _name_of(query, Var(write.log, write.variable))
+        event = {"time": format_time(write.time), "node": write.node, "variable": variable, "key": write.key}
+        events.append(
+            event | {"value": shown(stored(write.value))} | ({"change": write.change} if write.change else {})
+        )
+    invented = Counter(map(rank, found)) - Counter(map(rank, events))
+    assert not invented, f"the context has an event that did not lead up to its row, or has it twice: {found}"
+    latest = sorted(event["time"] for event in events)[-count:]
+    assert [event["time"] for event in found] == latest, f"the context is not the latest {count}, in order: {found}"
+
+
+class _Match:
+    """A cut at which WHEN is true."""
+
+    def __init__(self, query, history, number, writes):
+        self._query, self._history, self._number, self._writes = query, history, number, writes
+        self._cut = history.cuts[number]
+
+    def assert_explained_by(self, why):
+        where = f"at {format_time(self._cut.time)}: {why}"
+        assert len(why) <= MOST_REASONS, f"too many values {where}"
+        assert len(set(map(rank, why))) == len(why), f"a value is named twice {where}"
+        given = {self._standing(item, where) for item in why}
+
+        # Values that an aggregate or `x["n1"]` read have other names, and need only be true.
+        names = {part.args[0].name for part in walk(self._query.when) if _is_quantifier(part)}
+        idle = {reason for reason in given if reason.name in names} - set(self._relevant(self._query.when, {}, {}))
+        assert not idle, f"{idle} satisfy no quantifier {where}"
+        is_cut_short = len(why) == MOST_REASONS
+        assert is_cut_short or self._suffices(given, self._query.when, {}, {}), f"a witness is missing {where}"
+
+    def _standing(self, item, where):
+        """Return the item's `Reason`, if its value stands at the cut, and is as old as it says."""
+        assert item.keys() == {"name", "variable", "node", "key", "value", "age_ns"}, f"the wrong fields {where}"
+        read = {_name_of(self._query, part): part for part in walk(self._query.when) if isinstance(part, Var)}
+        assert item["variable"] in read, f"WHEN does not read {item['variable']} {where}"
+        variable, node, key = read[item["variable"]], item["node"], item["key"]
+        if self._query.per_key:
+            assert key in (self._history.key, None), f"a value is of another key {where}"
+            key = None
+        value = self._cut.values.get((variable, node, key))
+        assert value is not None and rank(shown(value)) == rank(item["value"]), f"a value does not stand {where}"
+        written = max(
+            write.time
+            for write in self._writes
+            if (Var(write.log, write.variable), write.node) == (variable, node)
+            if self._query.per_key or write.key == key
+        )
+        assert item["age_ns"] == self._cut.time - written, f"an age is wrong {where}"
+        return Reason(item["name"], variable, node, key)
+
+    def _suffices(self, given, expr, bound, sources):
+        """Tell whether the reasons hold a whole witness for each quantifier on which the value of `expr` rests."""
+        if not given >= set(self._read(expr, bound, sources)):
+            return False
+        if _is_quantifier(expr):
+            witnesses = list(self._witnesses(expr, bound, sources))
+            # That no choice satisfies a quantifier has no witness.
+            return not witnesses or any(self._suffices(given, expr.args[0].element, *scope) for scope in witnesses)
+        if isinstance(expr, Each):
+            return True
+        operands, one_is_enough = self._deciding(expr, bound)
+        return (any if one_is_enough else all)(self._suffices(given, part, bound, sources) for part in operands)
+
+    def _relevant(self, expr, bound, sources):
+        """Yield the reasons of every witness."""
+        yield from self._read(expr, bound, sources)
+        if _is_quantifier(expr):
+            yield from self._relevant(expr.args[0].source, bound, sources)
+            for scope in self._witnesses(expr, bound, sources):
+                yield from self._relevant(expr.args[0].element, *scope)
+        elif isinstance(expr, Each):
+            yield from self._relevant(expr.source, bound, sources)
+            for choice in self._choices(expr, bound):
+                yield from self._relevant(expr.element, {**bound, expr.name: choice}, sources)
+        else:
+            for part in self._deciding(expr, bound)[0]:
+                yield from self._relevant(part, bound, sources)
+
+    def _witnesses(self, quantifier, bound, sources):
+        """Yield `bound` and `sources` for each choice that makes the body true. `sources` has what names range over."""
+        each = quantifier.args[0]
+        for choice in self._choices(each, bound):
+            if self._value(each.element, inner := {**bound, each.name: choice}) is True:
+                yield inner, {**sources, each.name: each.source}
+
+    def _deciding(self, expr, bound):
+        """Return the operands on which a value rests, and whether any one of them is enough."""
+        if not isinstance(expr, Op) or expr.name in TEMPORAL or expr.name == "node":
+            return (), False  # what a look-back read no longer stands, and NODE(v) does not read v
+        if expr.name == "if":
+            return (expr.args[0], expr.args[1 if self._value(expr.args[0], bound) is True else 2]), False
+        if expr.name in ("and", "or") and self._value(expr, bound) is (decisive := expr.name == "or"):
+            return [part for part in expr.args if self._value(part, bound) is decisive], True
+        return children(expr), False
+
+    def _read(self, expr, bound, sources):
+        """Yield the reason that `expr` itself is: `v`, `x[n]` or `x[NODE(v)]`, where a quantifier binds the name."""
+        match expr:
+            case Bound(name) if isinstance(sources.get(name), Var):
+                yield Reason(name, sources[name], bound[name].node, bound[name].key)
+            case Op("at", (variable, Bound(name) | Op("node", (Bound(name),)) as node)) if name in sources:
+                names_a_node = sources[name] == NODES or isinstance(node, Op)
+                if names_a_node and self._value(expr, bound) is not None:
+                    yield Reason(name, variable, self._value(node, bound), None)
+
+    def _choices(self, each, bound):
+        choices = self._history.choices(each.source, self._number, bound)
+        return [] if choices is FAULT else choices
+
+    def _value(self, expr, bound):
+        return self._history.value(expr, self._number, bound)
+
+
+def _is_quantifier(expr):
+    return isinstance(expr, Op) and expr.name == "exists"
