@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from tools.parts.conda import Conda, Jdk
-from tools.parts.debian import Chromium, Library
+from tools.parts.debian import Chromium, Debian
 from tools.parts.maven import Jars
 from tools.parts.part import Part
 
@@ -13,11 +13,14 @@ PARTS: dict[str, Part] = {
     "openssl": Conda(("openssl>=3.2",), programs=("openssl",)),
     "java": Jdk(("openjdk=17", "maven=3.9"), programs=("java", "javac", "mvn"), needs=("openssl",)),
     "kafka": Jars((Path(__file__).parents[1] / "kafka/pom.xml").read_text(), needs=("mvn",)),
-    "prometheus": Conda(("prometheus=2.34",), programs=("prometheus", "promtool")),
     "seaweedfs": Conda(("seaweedfs=4.18",), programs=("weed",)),
     "docker-compose": Conda(("docker-compose=5",), programs=("docker-compose",)),
     "postgresql-17": Conda(("postgresql=17",)),
     "postgresql-18": Conda(("postgresql=18",)),
-    "pg_hint_plan": Library("postgresql-17-pg-hint-plan", "trixie", "pg_hint_plan.so"),
-    "chromium": Chromium(programs=("chromium",), remedy="sudo apt-get install chromium"),
+    # conda-forge has no Chromium and no pg_hint_plan, and its Prometheus has no promtool.
+    "chromium": Chromium("chromium-headless-shell", programs=("chromium",), remedy="sudo apt-get install chromium"),
+    "pg_hint_plan": Debian("postgresql-17-pg-hint-plan", "trixie"),
+    "prometheus": Debian(
+        "prometheus", "bookworm", programs=("prometheus", "promtool"), remedy="sudo apt-get install prometheus"
+    ),
 }

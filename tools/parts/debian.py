@@ -25,29 +25,36 @@ Acquire::IndexTargets::deb::DEP-11::DefaultEnabled "false";
 
 
 @dataclass(frozen=True)
-class Library(Part):
-    """One file of a package of any Debian release."""
+class Debian(Part):
+    """Files that need no other package, and so may come from any release. The machine's own programs come first."""
 
     package: str
     release: str
-    file: str
-
-    def install(self, place: Path) -> None:
-        _unpack(place / "root", self.release, "download", self.package)
-        next(place.glob(f"root/**/{self.file}")).rename(place / self.file)
-
-
-@dataclass(frozen=True)
-class Chromium(Part):
-    """The machine's own if it has one. Otherwise Debian's, with the libraries and the font that the machine lacks."""
 
     def install(self, place: Path) -> None:
         others = os.pathsep.join(entry for entry in os.get_exec_path() if Path(entry) != place / "launchers")
-        if installed := shutil.which("chromium", path=others):
-            write_launcher(place, "chromium", installed)
-            return
+        installed = {name: found for name in self.programs if (found := shutil.which(name, path=others))}
+        if self.programs and len(installed) == len(self.programs):
+            for name, program in installed.items():
+                write_launcher(place, name, program)
+        else:
+            self.unpack(place)
+
+    def unpack(self, place: Path) -> None:
+        _unpack(place / "root", self.release, "download", self.package)
+        for name in self.programs:
+            write_launcher(place, name, place / "root/usr/bin" / name)
+
+
+@dataclass(frozen=True)
+class Chromium(Debian):
+    """It comes from the machine's own release, with the libraries and the font that the machine lacks."""
+
+    release: str = ""
+
+    def unpack(self, place: Path) -> None:
         root, fonts = place / "root", place / "fonts.conf"
-        packages = "chromium-headless-shell", "fonts-dejavu-core"
+        packages = self.package, "fonts-dejavu-core"
         _unpack(root, _own_release(), "install", "--download-only", "--no-install-recommends", "--yes", *packages)
         fonts.write_text(
             f"<fontconfig><dir>/usr/share/fonts</dir><dir>{root}/usr/share/fonts</dir><cachedir>{place}/fonts</cachedir>"
@@ -57,7 +64,6 @@ class Chromium(Part):
         libraries = os.pathsep.join(sorted({str(library.parent) for library in root.glob("**/*.so*")}))
         program = root / "usr/lib/chromium/chromium-headless-shell"
         write_launcher(place, "chromium", program, LD_LIBRARY_PATH=libraries, FONTCONFIG_FILE=fonts)
-        run(place / "launchers/chromium", "--version")
 
 
 def _unpack(root: Path, release: str, *download: str) -> None:

@@ -27,6 +27,8 @@ class Part(abc.ABC):
 
 def write_launcher(place: Path, name: str, program: Path | str, **environment: Path | str) -> None:
     """Only launchers go on PATH, so that what a part brings along hides nothing of the machine's."""
+    if not Path(program).is_file():
+        raise RuntimeError(f"it has no {program}")
     exports = "".join(f"export {key}={shlex.quote(str(value))}\n" for key, value in environment.items())
     launcher = place / "launchers" / name
     launcher.write_text(f'#!/bin/sh\n{exports}exec {shlex.quote(str(program))} "$@"\n')
