@@ -17,10 +17,10 @@ from tests.support.stored import commit_writes
 TYPE_ERROR = r"in order|is needed|whole number"  # every type error's message has one of these
 
 
-def store_trace(folder, trace, seed):
+def store_trace(folder, trace, seed, block_rows=None):
     """Store a trace in blocks of some size, in commits that overlap, come out of order and repeat."""
     rng = random.Random(seed)
-    store = Store.open(folder, create=True, block_rows=rng.choice([4, 16, 1000]), clock=lambda: trace.now)
+    store = Store.open(folder, create=True, block_rows=block_rows or rng.choice([4, 16, 1000]), clock=lambda: trace.now)
     logs_of = {node: frozenset(w.log for w in trace.writes if w.node == node) for node, _, _ in trace.runs}
     runs = {
         f"run{number}": Run(node, first, (Span(0, 0, first - 1, last),), logs_of[node], closed=True)

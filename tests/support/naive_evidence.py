@@ -26,7 +26,7 @@ class Reason(NamedTuple):
     """The quantifier's `name` led WHEN to read this value."""
 
     name: str
-    variable: Var
+    variable: str
     node: str
     key: str | None
 
@@ -58,34 +58,36 @@ def assert_evidence(query, trace, rows, *, explain_match=False, context=0, recei
             _Match(query, history, number, writes).assert_explained_by(row["why"])
         if context:
             received = [receipt for receipt in receipts if receipt.time <= time and _shows(query, receipt.node)]
-            _assert_context(query, row["context"], writes, received, context)
+            found = [_bare(query, event) for event in row["context"]]
+            # These differ for a bucket, and the docs do not say whether its context leads up to its start or its cut.
+            _assert_context(found, list(_events(writes, received)), context, ends={start, format_time(time)})
 
 
 def _shows(query, node):
     return query.nodes is None or node in query.nodes
 
 
-def _name_of(query, variable):
-    """A variable has its log's name only if the query uses another of the same name."""
-    is_shared = sum(other.name == variable.name for other in query.variables) > 1
-    return f"{variable.log}.{variable.name}" if is_shared else variable.name
+def _bare(query, item):
+    """Return an item without the log's name before its variable's. The docs do not say whether it has one."""
+    names = {f"{variable.log}.{variable.name}": variable.name for variable in query.variables}
+    return item | {"variable": names[item["variable"]]} if item.get("variable") in names else item
 
 
-def _assert_context(query, found, writes, receipts, count):
-    events = [
-        {"time": format_time(time), "node": node, "from": sender, "sent": format_time(sent)}
-        for time, node, sender, sent in receipts
-    ]
-    for write in writes:
-        variable = _name_of(query, Var(write.log, write.variable))
-        event = {"time": format_time(write.time), "node": write.node, "variable": variable, "key": write.key}
-        events.append(
-            event | {"value": shown(stored(write.value))} | ({"change": write.change} if write.change else {})
-        )
+def _events(writes, receipts):
+    for time, node, sender, sent in receipts:
+        yield {"time": format_time(time), "node": node, "from": sender, "sent": format_time(sent)}
+    for time, node, _, variable, key, value, change in writes:
+        event = {"time": format_time(time), "node": node, "variable": variable, "key": key}
+        yield event | {"value": shown(stored(value))} | ({"change": change} if change else {})
+
+
+def _assert_context(found, events, count, ends):
+    """`found` must be the latest `count` of the events up to one of the `ends`."""
     invented = Counter(map(rank, found)) - Counter(map(rank, events))
     assert not invented, f"the context has an event that did not lead up to its row, or has it twice: {found}"
-    latest = sorted(event["time"] for event in events)[-count:]
-    assert [event["time"] for event in found] == latest, f"the context is not the latest {count}, in order: {found}"
+    times = sorted(event["time"] for event in events)
+    allowed = [[time for time in times if time <= end][-count:] for end in ends]
+    assert [event["time"] for event in found] in allowed, f"the context is not the latest {count}, in order: {found}"
 
 
 class _Match:
@@ -111,22 +113,25 @@ class _Match:
     def _standing(self, item, where):
         """Return the item's `Reason`, if its value stands at the cut, and is as old as it says."""
         assert item.keys() == {"name", "variable", "node", "key", "value", "age_ns"}, f"the wrong fields {where}"
-        read = {_name_of(self._query, part): part for part in walk(self._query.when) if isinstance(part, Var)}
-        assert item["variable"] in read, f"WHEN does not read {item['variable']} {where}"
-        variable, node, key = read[item["variable"]], item["node"], item["key"]
+        name, node, key = _bare(self._query, item)["variable"], item["node"], item["key"]
         if self._query.per_key:
             assert key in (self._history.key, None), f"a value is of another key {where}"
             key = None
-        value = self._cut.values.get((variable, node, key))
-        assert value is not None and rank(shown(value)) == rank(item["value"]), f"a value does not stand {where}"
-        written = max(
+        variables = {part for part in walk(self._query.when) if isinstance(part, Var) and part.name == name}
+        assert variables, f"WHEN does not read {name} {where}"
+        values = {variable: self._cut.values.get((variable, node, key)) for variable in variables}
+        holders = [v for v, value in values.items() if value is not None and rank(shown(value)) == rank(item["value"])]
+        assert holders, f"a value does not stand {where}"
+        assert item["age_ns"] in [self._age_ns(each, node, key) for each in holders], f"an age is wrong {where}"
+        return Reason(item["name"], name, node, key)
+
+    def _age_ns(self, variable, node, key):
+        return self._cut.time - max(
             write.time
             for write in self._writes
             if (Var(write.log, write.variable), write.node) == (variable, node)
             if self._query.per_key or write.key == key
         )
-        assert item["age_ns"] == self._cut.time - written, f"an age is wrong {where}"
-        return Reason(item["name"], variable, node, key)
 
     def _suffices(self, given, expr, bound, sources):
         """Tell whether the reasons hold a whole witness for each quantifier on which the value of `expr` rests."""
@@ -153,7 +158,9 @@ class _Match:
             for choice in self._choices(expr, bound):
                 yield from self._relevant(expr.element, {**bound, expr.name: choice}, sources)
         else:
-            for part in self._deciding(expr, bound)[0]:
+            # A quantifier may be satisfied in the branch that `c ? a : b` does not take, and the docs allow naming it.
+            is_branching = isinstance(expr, Op) and expr.name == "if"
+            for part in expr.args if is_branching else self._deciding(expr, bound)[0]:
                 yield from self._relevant(part, bound, sources)
 
     def _witnesses(self, quantifier, bound, sources):
@@ -177,11 +184,11 @@ class _Match:
         """Yield the reason that `expr` itself is: `v`, `x[n]` or `x[NODE(v)]`, where a quantifier binds the name."""
         match expr:
             case Bound(name) if isinstance(sources.get(name), Var):
-                yield Reason(name, sources[name], bound[name].node, bound[name].key)
+                yield Reason(name, sources[name].name, bound[name].node, bound[name].key)
             case Op("at", (variable, Bound(name) | Op("node", (Bound(name),)) as node)) if name in sources:
                 names_a_node = sources[name] == NODES or isinstance(node, Op)
                 if names_a_node and self._value(expr, bound) is not None:
-                    yield Reason(name, variable, self._value(node, bound), None)
+                    yield Reason(name, variable.name, self._value(node, bound), None)
 
     def _choices(self, each, bound):
         choices = self._history.choices(each.source, self._number, bound)

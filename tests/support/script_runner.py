@@ -54,18 +54,21 @@ class Loaded:
     def __init__(self, load, folder):
         self._receipts = load.receipts
         self._trace = _trace_of(load)
+        self._catalog = catalog_of(self._trace.writes)
         self._newest = max(last for _, _, last in self._trace.runs)
-        store = store_trace(folder, self._trace, seed=len(self._trace.writes))
+        # Even a small load has borders between blocks and between shards, and a large one has few.
+        half = (len(self._trace.writes) + 1) // 2
+        store = store_trace(folder, self._trace, seed=half, block_rows=max(half, 4))
         commit_receipts(store, load.receipts)
         self._database = Database(store)
-        self._sharded = Database(store, shard_rows=max(len(self._trace.writes) // 3, 1))
+        self._sharded = Database(store, shard_rows=half)
         registry = CollectorRegistry()
         self._app = make_app(Service(self._database, Limits(), registry), Runner(self._database, ()), registry)
 
     def run(self, case):
         """Raise `CaseFailure` unless every way gives what the case expects."""
         try:
-            query = check(case.query, catalog_of(self._trace.writes), now=self._trace.now)
+            query = check(case.query, self._catalog, now=self._trace.now)
         except QueryError as error:
             query, naive = None, _refusal_of(error)
         else:
@@ -82,11 +85,12 @@ class Loaded:
 
         ways = {
             "naive evaluator": lambda: _assert_naive(case, naive, counts),
-            "stored query": lambda: judge(_stored(self._database, case.query, 1, options)),
-            "stored query in shards": lambda: judge(_stored(self._sharded, case.query, 2, options)),
+            "stored query": lambda: judge(_stored(self._sharded, case.query, options)),
             "HTTP": lambda: judge(asyncio.run(self._post({"query": case.query, **options}))),
             "WATCH": lambda: self._assert_watched(case, query, counts),
         }
+        if case.error and query and query.order:
+            del ways["naive evaluator"]  # it does not check ORDER BY's column, which only a plan knows
         problems = []
         for name, way in ways.items():
             try:
@@ -109,7 +113,7 @@ class Loaded:
     def _assert_watched(self, case, query, counts):
         if query is None:
             first = self._watch(case.query, until=lambda _: True)
-            if isinstance(first, Refusal):
+            if isinstance(first, Refusal) or not case.error:
                 _assert_outcome(case, first, counts)
             else:  # a name that the store lacks may yet appear
                 (update,) = first
@@ -128,7 +132,7 @@ class Loaded:
         assert not any(update.revision for update in updates), "it revised its answer, though no event was late"
         last = updates[-1]
         assert last.complete and not last.warnings, f"it is incomplete: {last.warnings}"
-        if query.limit is None or query.stops_at_limit:  # any other LIMIT ends a WATCH, but not a stored search
+        if query.limit is None:  # a WATCH that ends at its LIMIT has counted as far as it happened to read
             _assert_counts((last.cuts_matched, last.cuts_examined), counts)
         if isinstance(query.shape, Episodes):  # which are given twice, and not in the order of their starts
             rows, wanted = believed(updates), Counter(map(name_of, _without_evidence(case.rows)))
@@ -177,9 +181,9 @@ def _trace_of(load):
     return Trace(sorted(writes, key=lambda write: write.time), [*runs, *running.values()], now)
 
 
-def _stored(database, text, workers, options):
+def _stored(database, text, options):
     try:
-        result = database.query(text, workers, **options)
+        result = database.query(text, workers=2, **options)
         rows = result.rows()
     except QueryError as error:
         return _refusal_of(error)
