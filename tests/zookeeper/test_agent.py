@@ -25,6 +25,10 @@ def said(server):
     return [line for line in server.output.splitlines() if line.startswith("retrolog: ")]
 
 
+def receipts(store):
+    return [block.name for block in drained(store).snapshot().blocks for part in block.parts if part.log is None]
+
+
 def test_the_jar_holds_nothing_that_could_clash_or_that_java_8_cannot_load():
     with zipfile.ZipFile(jars.AGENT) as jar:
         files = [name for name in jar.namelist() if not name.endswith("/")]
@@ -90,6 +94,19 @@ def test_an_ensemble_takes_the_agent_one_server_at_a_time(tmp_path):
         first.start()
         ensemble.leader()
     assert values(drained(store), "vr1") == [*range(11), 15]
+    assert receipts(store) == []
+
+
+def test_a_token_that_a_server_without_the_agent_echoes_is_no_receipt(tmp_path):
+    store = tmp_path / "store"
+    # Of two servers, the one with the higher id leads. Its follower answers each ping with the ping's identities.
+    with Ensemble(tmp_path, [Setup(flags=QUICK), Setup({"url": store}, flags=QUICK)]) as ensemble:
+        assert ensemble.leader() is ensemble.servers[1]
+        with client(ensemble.servers[0], QUICK) as session:
+            session("create /r1")
+            session("update 10 1 /r1")
+    assert values(drained(store), "vr1") == [*range(11)]
+    assert receipts(store) == []
 
 
 def test_the_straggler_run_falls_behind_and_is_reported(tmp_path, monkeypatch):

@@ -3,29 +3,35 @@ package retroscope.zookeeper;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.List;
 import org.apache.zookeeper.data.Id;
 import org.apache.zookeeper.server.quorum.QuorumPacket;
 import retroscope.retrolog.Node;
 
 /**
- * Carries tokens between servers, in places that a server without the agent ignores: as the last of a quorum packet's
- * identities, and behind a vote.
+ * Carries tokens between servers, in places that a server without the agent does not act on: as the last of a quorum
+ * packet's identities, and behind a vote.
+ *
+ * <p>A server's own token can come back to it. One without the agent answers a ping, or a request to revalidate a
+ * session, with the identities that it was sent, and every server sends its vote to itself. That is no receipt.
  */
 final class Wire {
     private static final int REQUEST = 1, FOLLOWERINFO = 11, OBSERVERINFO = 16, LEADERINFO = 17;
     /** The schemes of a token that stands in for no list of identities, and of one added to a list. */
     private static final String ALONE = "hlc", ADDED = "+hlc";
     private static final int TOKEN_BYTES = 37;
+    /** Where in a token the id of its sender's run begins. */
+    private static final int RUN_AT = 20;
     /** The size of a vote's fields before its configuration, the last of which is that configuration's size. */
     private static final int VOTE_HEAD_BYTES = 44;
 
     private final Node node;
+    private final String endOfOwnTokens;
     private volatile boolean leaderHasAgent;
 
     Wire(Node node) {
         this.node = node;
+        endOfOwnTokens = node.send().substring(RUN_AT);
     }
 
     /** Returns a copy, since the leader sends one packet to all its followers at once. */
@@ -49,7 +55,7 @@ final class Wire {
         if (found) {
             identities.remove(identities.size() - 1);
             packet.setAuthinfo(ALONE.equals(last.getScheme()) ? null : identities);
-            node.receive(last.getId());
+            receive(last.getId());
         }
         int type = packet.getType();
         if (type == LEADERINFO) {
@@ -70,7 +76,13 @@ final class Wire {
     void arrived(ByteBuffer vote) {
         int tokenAt = vote.capacity() - TOKEN_BYTES;
         if (tokenAt >= VOTE_HEAD_BYTES && tokenAt - VOTE_HEAD_BYTES == sizeOfConfiguration(vote)) {
-            node.receive(Arrays.copyOfRange(vote.array(), tokenAt, vote.capacity()));
+            receive(new String(vote.array(), tokenAt, TOKEN_BYTES, StandardCharsets.ISO_8859_1));
+        }
+    }
+
+    private void receive(String token) {
+        if (!token.endsWith(endOfOwnTokens)) {
+            node.receive(token);
         }
     }
 
