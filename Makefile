@@ -37,6 +37,14 @@ all-tests: $(READY) $(if $(TESTS),,parts)
 parts: $(READY)
 	$(BIN)/python -m tools.parts $(ONLY)
 
+# Runs the tests that need no server, or those of TESTS, on the lowest version of each dependency that is allowed.
+lowest: $(BIN)/uv
+	$(UV) venv --clear --seed --python .venv build/lowest
+	$(BIN)/uv pip compile --no-deps --resolution lowest-direct --only-binary :all: --python .venv \
+		--extra kafka --extra dask --extra playback --extra learner pyproject.toml > build/lowest/versions.txt
+	$(UV) pip install --python build/lowest --constraint build/lowest/versions.txt --editable '.[dev]'
+	build/lowest/bin/pytest -n $(or $(WORKERS),$$(($(CORES) + 1))) $(or $(TESTS),-m 'not server')
+
 fuzz: .venv/ready-to-fuzz
 	for target in $(or $(ONLY),rql frames jsonl csv parquet regex); do \
 		$(BIN)/python -m tools.fuzz $$target --seconds $(FUZZ_SECONDS) || exit; \
