@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import hashlib
 import logging
 import tempfile
 import threading
@@ -13,12 +12,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from aiokafka.errors import KafkaError
-from faust.types import Message
 
 from retrolog.kafka_settings import KafkaTopic
-from retroscope.blockstore.files import StoreError, without_secrets
+from retroscope.blockstore.files import StoreError
 from retroscope.blockstore.ledger import Ledger
 from retroscope.blockstore.store import Store
 from retroscope.ingest.broker import Gauge, IngestError, ensure_topic
@@ -26,6 +25,9 @@ from retroscope.ingest.core import NewerFrameError
 from retroscope.ingest.faust_app import IngestApp
 from retroscope.ingest.partitions import UNREAD, Batch, Partitions, feed_name
 from retroscope.ingest.upkeep import Upkeep
+
+if TYPE_CHECKING:
+    from faust.types import Message
 
 __all__ = ["Counters", "Ingest", "IngestError"]
 
@@ -68,9 +70,7 @@ class Ingest:
     ) -> None:
         """A missing topic will be created with that many partitions."""
         self.counters = Counters()
-        # Each store has a group of its own, since two that shared one would each get a part of the topic.
-        place = hashlib.sha256(without_secrets(store.files.url).rstrip("/").encode()).hexdigest()[:8]
-        self.group = f"retroscope-{topic.name}-{place}"
+        self.group = ""  # the consumer group, once it runs
         self._topic, self._store, self._new_partitions = topic, store, partitions
         self._upkeep = Upkeep(store, retention_ns)
         self._partitions = Partitions(topic.name)
@@ -97,13 +97,25 @@ class Ingest:
         unread = {feed_name(self._topic.name, number): UNREAD for number in range(count)}
         try:
             await asyncio.to_thread(self._store.commit, {}, Ledger(feeds=unread))
+            await self._name_group()
         except OSError as error:
             raise StoreError(f"cannot write to the store: {error}") from error
+        try:
+            while not await self._read_in(self.group):
+                self.revoke()
+        finally:
+            self._writer.shutdown(wait=False)
+        if isinstance(self._failure, NewerFrameError | KafkaError):
+            raise IngestError(f"cannot go on reading {self._topic}: {self._failure}") from self._failure
+        if self._failure:
+            raise self._failure
+
+    async def _read_in(self, group: str) -> bool:
+        """Return True when stopped or failed, and False when the store turns out to have another group."""
         async with AsyncExitStack() as stack:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="retroscope-")))
-            app = IngestApp(self._topic, self, group=self.group, scratch=scratch)
+            app = IngestApp(self._topic, self, group=group, scratch=scratch)
             gauge = Gauge(self._topic)
-            stack.callback(self._writer.shutdown, wait=False)
             stack.push_async_callback(gauge.stop)
             stack.push_async_callback(app.stop)
             stack.push_async_callback(self._cancel_tasks)
@@ -113,11 +125,11 @@ class Ingest:
                 raise IngestError(f"cannot reach {self._topic}: {error}") from error
             self._spawn("app", app.start)
             self._spawn("upkeep", self._keep_up)
-            await self._commit_until_stopped(app, gauge)
-        if isinstance(self._failure, NewerFrameError | KafkaError):
-            raise IngestError(f"cannot go on reading {self._topic}: {self._failure}") from self._failure
-        if self._failure:
-            raise self._failure
+            return await self._commit_until_stopped(app, gauge, group)
+
+    async def _name_group(self) -> None:
+        # Each store has a group of its own, since two that shared one would each get a part of the topic.
+        self.group = f"retroscope-{self._topic.name}-{await asyncio.to_thread(self._store.identity)}"
 
     # What the Faust app calls.
 
@@ -152,7 +164,7 @@ class Ingest:
 
     # Committing.
 
-    async def _commit_until_stopped(self, app: IngestApp, gauge: Gauge) -> None:
+    async def _commit_until_stopped(self, app: IngestApp, gauge: Gauge, group: str) -> bool:
         began_s = sealed_s = 0.0
         last = False
         while not last:
@@ -164,12 +176,15 @@ class Ingest:
             await asyncio.wait([self._spawn("gauge", lambda: self._measure(gauge))], timeout=_GAUGE_WAIT_S)
             self._failure = self._failure or app.crash_reason
             if self._failure and not isinstance(self._failure, NewerFrameError):
-                return  # what was taken since the last commit cannot be trusted, and stays in Kafka
+                return True  # what was taken since the last commit cannot be trusted, and stays in Kafka
+            if group != self.group and not self._failure and not self._stop_asked.is_set():
+                return False
             drained = self._stopped_at is not None and self._partitions.drained_since(self._stopped_at)
             last = bool(self._failure) or (drained and self._assigned) or began_s >= self._give_up_at_s
             if last or self._partitions.has_records or began_s - sealed_s >= IDLE_COMMIT_S:
                 sealed_s = began_s
                 await self._commit(app, last=last)
+        return True
 
     async def _commit(self, app: IngestApp, *, last: bool) -> None:
         """The one place that orders a commit: poison, then blocks, then their manifest, and only then offsets."""
@@ -238,6 +253,7 @@ class Ingest:
     async def _keep_up(self) -> None:
         while True:
             await asyncio.sleep(_UPKEEP_S)
+            await self._persist(self._name_group)
             await self._persist(self._learn)
             if 0 in self._partitions.positions():  # so that one of the copies does it
                 await self._persist(lambda: asyncio.to_thread(self._upkeep.run))

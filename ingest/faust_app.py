@@ -12,6 +12,9 @@ from collections.abc import AsyncIterator, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
+import retroscope.ingest.faust_import  # noqa: F401
+
+# isort: split
 import faust
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaConnectionError
@@ -151,6 +154,7 @@ class IngestApp(faust.App):
             consumer_auto_offset_reset="earliest",
             consumer_metadata_max_age_ms=_METADATA_AGE_MS,
             datadir=scratch,
+            env={},  # otherwise variables as common as APP_VERSION and BROKER_URL would beat these arguments
             key_serializer="raw",
             value_serializer="raw",
             stream_wait_empty=False,
@@ -166,6 +170,10 @@ class IngestApp(faust.App):
                 reader.take(event.message)
 
         self.agent(self.topic(topic.name, acks=False))(store_frames)
+
+    def _init_fixups(self) -> list[Any]:
+        """Give none, where Faust would load the Django project that DJANGO_SETTINGS_MODULE names."""
+        return []
 
     def _new_transport(self) -> _Transport:
         return _Transport(self.conf.broker_consumer, self)

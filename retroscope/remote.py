@@ -13,7 +13,9 @@ from urllib.parse import urlencode, urlsplit
 
 import msgspec
 
-from retroscope.blockstore.files import StoreError, without_secrets
+from retrolog.redaction import redact
+from retrolog.urls import check_url
+from retroscope.blockstore.files import StoreError
 from retroscope.live.updates import Update
 from retroscope.messages import Advance, End, Head, Problem, Rows, truncation_warning
 from retroscope.output.answer import Row
@@ -35,7 +37,7 @@ class _Exchange:
     """One request, and the lines of its response. Closing it makes the server cancel the work."""
 
     def __init__(self, url: str, token: str | None, path: str, text: str = "", body: Any = None) -> None:
-        self._url, self._text = without_secrets(url), text
+        self._url, self._text = redact(url), text
         self.is_cancelled = False
         with self._guarded():
             address = urlsplit(url)
@@ -193,8 +195,14 @@ class Server:
     """The server chooses the workers and the scheduler, and has limits of time and rows."""
 
     def __init__(self, url: str, token: str | None = None) -> None:
+        try:
+            check_url(url)
+        except ValueError as error:
+            raise StoreError(f"cannot ask the server: {error}") from None
         self._url = url
         self._token = token or os.environ.get("RETROSCOPE_TOKEN")
+        if not all(" " <= character <= "~" for character in self._token or ""):  # `http.client` would quote it
+            raise StoreError("a token is one or more ASCII letters, digits and punctuation marks")
 
     def query(self, text: str, workers: int | None = None, **options: Any) -> Result:
         with self.stream(text, workers, **options) as stream:

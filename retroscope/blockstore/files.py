@@ -5,30 +5,43 @@ from __future__ import annotations
 import contextlib
 import os
 import secrets
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pyarrow as pa
 from pyarrow import fs
+
+from retrolog.redaction import redact
+from retrolog.urls import check_url, is_misplaced_url
 
 
 class StoreError(Exception):
     """The store cannot be opened, read or written."""
 
 
-def without_secrets(url: str) -> str:
-    """Return a store's address in a form that may be shown: with no keys before an at sign, and no options."""
-    scheme, separator, rest = url.partition("://")
-    return scheme + separator + rest.rpartition("@")[2].partition("?")[0]
+def _file_system(url: str) -> tuple[fs.FileSystem, str]:
+    try:
+        if "://" in url:
+            check_url(url)
+            return fs.FileSystem.from_uri(_with_delayed_open(url) if url.startswith("s3://") else url)
+        if not is_misplaced_url(url):
+            return fs.FileSystem.from_uri(Path(url).resolve())
+        reason = f"{url} is neither a folder nor a whole URL; give a URL as text, such as s3://BUCKET/PREFIX"
+    except (pa.ArrowException, OSError, ValueError) as error:
+        reason = str(error)
+    # Raised out here so that Arrow's error, which quotes the URL with its keys, is not this one's context.
+    raise StoreError(f"cannot open the store: {redact(reason)}")
+
+
+def _with_delayed_open(url: str) -> str:
+    """Have a small object put in one request. A multipart upload takes three, and a kill would leave it unfinished."""
+    place, _, options = url.partition("?")
+    return f"{place}?allow_delayed_open=true{options and '&'}{options}"
 
 
 class Files:
     def __init__(self, url: str) -> None:
-        try:
-            system, root = fs.FileSystem.from_uri(url if "://" in url else Path(url).resolve())
-        except (pa.ArrowException, OSError) as error:
-            # Arrow quotes a URL that it cannot use, keys and all.
-            reason = str(error).replace(url, without_secrets(url))
-            raise StoreError(f"cannot open the store: {reason}") from None
+        system, root = _file_system(url)
         self._system = system
         self._root = root.rstrip("/")
         self.folder = Path(root) if isinstance(system, fs.LocalFileSystem) else None
@@ -58,8 +71,10 @@ class Files:
     def publish(self, name: str, data: bytes | pa.Buffer) -> None:
         """Make a file durable, and only then visible."""
         if self.folder is None:
-            with self._system.open_output_stream(f"{self._root}/{name}", compression=None) as file:
-                file.write(data)
+            # Arrow completes an upload that is abandoned, with whatever it holds by then. Python raises an interrupt
+            # only on the main thread, so on another the upload runs to its end.
+            with ThreadPoolExecutor(1, "upload") as thread:
+                thread.submit(self._upload, name, data).result()
             return
         path = self.folder / name
         if not path.parent.is_dir():
@@ -79,6 +94,19 @@ class Files:
     def delete(self, name: str) -> None:
         with contextlib.suppress(FileNotFoundError):
             self._system.delete_file(f"{self._root}/{name}")
+
+    def fingerprint(self, name: str) -> str:
+        """Return a text that is the same for all who see this very file at this path, and differs for a copy of it."""
+        path = f"{self._root}/{name}"
+        if self.folder is None:
+            return f"{path} {self._system.get_file_info(path).mtime_ns}"
+        # No tool that copies files can keep these two, and NFS shows the same ones to every host.
+        status = Path(path).stat()
+        return f"{path} {status.st_ino} {status.st_ctime_ns}"
+
+    def _upload(self, name: str, data: bytes | pa.Buffer) -> None:
+        with self._system.open_output_stream(f"{self._root}/{name}", compression=None) as file:
+            file.write(data)
 
 
 def _sync_folder(folder: Path) -> None:

@@ -6,6 +6,7 @@ write and compact at once, on any file system that can publish a file whole.
 
 from __future__ import annotations
 
+import hashlib
 import itertools
 import os
 import threading
@@ -18,8 +19,9 @@ import numpy as np
 import pyarrow as pa
 from cachetools import LRUCache
 
+from retrolog.redaction import redact
 from retroscope.blockstore.block import Block, encode_block
-from retroscope.blockstore.files import Files, StoreError, without_secrets
+from retroscope.blockstore.files import Files, StoreError
 from retroscope.blockstore.ledger import Ledger, merge_ledgers
 from retroscope.blockstore.manifest import (
     FORMAT_VERSION,
@@ -31,6 +33,7 @@ from retroscope.blockstore.manifest import (
     fresh_name,
     written_at,
 )
+from retroscope.blockstore.polling import SharedPoll
 from retroscope.blockstore.snapshot import Snapshot
 from retroscope.blockstore.writes import Series, merge_writes, times_of
 
@@ -38,6 +41,7 @@ T = TypeVar("T")
 
 BLOCK_ROWS = 1 << 20
 _FORMAT_FILE = "format.json"
+_OBJECT_STORE_POLL_S = 0.5
 
 
 class Cache:
@@ -71,6 +75,7 @@ class Store:
         self._latest = Snapshot((), (), (), (), Ledger())
         self._lock = threading.Lock()
         self._has_format = False
+        self._poll = SharedPoll(_OBJECT_STORE_POLL_S)
 
     @classmethod
     def open(
@@ -92,7 +97,7 @@ class Store:
         except OSError as error:
             raise StoreError(f"cannot open the store: {error}") from error
         if not (create or store._has_format or "spool" in names or "manifests" in names):
-            raise StoreError(f"there is no store at {store.folder or without_secrets(store.files.url)}")
+            raise StoreError(f"there is no store at {store.folder or redact(store.files.url)}")
         return store
 
     def snapshot(self, manifests: Sequence[str] | None = None) -> Snapshot:
@@ -100,13 +105,32 @@ class Store:
         with self._lock:
             for attempts_left in (2, 1, 0):
                 try:
-                    self._latest = self._load(self._list() if manifests is None else manifests)
+                    self._latest = self._load(self._list("manifests") if manifests is None else manifests)
                     break
                 except OSError as error:
                     # A compaction may have deleted a manifest since it was listed.
                     if not attempts_left:
                         raise StoreError(f"cannot read the store's manifests: {error}") from error
             return self._latest
+
+    def poll(self, snapshot: Callable[[], Snapshot]) -> Snapshot:
+        """Take a snapshot for a loop that waits for changes. It is never older than this call.
+
+        An object store bills each listing. There, all such loops wait for a shared one, at most twice a second.
+        """
+        return snapshot() if self.folder is not None else self._poll.next(snapshot)
+
+    def identity(self) -> str:
+        """Return a name that every process gets for this store, and none for another store or for a copy of this one.
+
+        The first call writes a file with a random name. If several processes each write one, the earliest counts, so
+        a process whose own was later gets another answer when it asks again.
+        """
+        if not (names := self._list("identity")):
+            own = f"{fresh_name(self.clock())}.json"
+            self._write(f"identity/{own}", b"{}")
+            names = [own, *self._list("identity")]
+        return hashlib.sha256(os.fsencode(self.files.fingerprint(f"identity/{min(names)}"))).hexdigest()[:16]
 
     def commit(self, writes: Mapping[Series, pa.Table], ledger: Ledger) -> None:
         """Store writes, in any order, together with their ledger: all of it durably, or none of it."""
@@ -137,10 +161,8 @@ class Store:
             self._has_format = True
         self.files.publish(name, data)
 
-    def _list(self) -> list[str]:
-        return [
-            name for name in self.files.names("manifests") if name.endswith(".json") and written_at(name) is not None
-        ]
+    def _list(self, folder: str) -> list[str]:
+        return [name for name in self.files.names(folder) if name.endswith(".json") and written_at(name) is not None]
 
     def _load(self, names: Sequence[str]) -> Snapshot:
         read: dict[str, Manifest | None] = {}

@@ -5,19 +5,20 @@ from __future__ import annotations
 import shutil
 from pathlib import Path
 
+from retrolog.urls import is_misplaced_url
 from retroscope.blockstore.coverage import PATIENCE_NS
 from retroscope.blockstore.store import Store
 from retroscope.demo.cluster import SKEW_MS, DemoError
 from retroscope.demo.replica import LOG
 from retroscope.ingest.spool import Spool
 
-_PARTS_OF_STORE = ("manifests", "blocks", "states", "spool", "set-aside", "monitors")
+_PARTS_OF_STORE = ("manifests", "blocks", "states", "spool", "set-aside", "monitors", "identity")
 
 
 def claim(store: str, demo: str) -> bool:
     """Take a folder that is new, empty or marked by this demo, and mark it. Return whether it was marked already."""
     folder = Path(store)
-    if "://" in store or (folder.exists() and not folder.is_dir()):
+    if is_misplaced_url(store) or (folder.exists() and not folder.is_dir()):
         raise DemoError("a demo's --store is a folder, not a URL or a file")
     marker = folder / f"made-by-{demo.replace(' ', '-')}.txt"
     if marker.exists():

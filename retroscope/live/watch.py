@@ -45,7 +45,7 @@ class Watch:
             while True:
                 self._control.pause()
                 now = store.clock()
-                yield from watcher.advance(snapshot(), now)
+                yield from watcher.advance(store.poll(snapshot), now)
                 if watcher.finished:
                     return
                 time.sleep(POLL_S)

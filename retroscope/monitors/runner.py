@@ -64,7 +64,7 @@ class Runner:
         while not self._control.halted:
             began_s, now = time.monotonic(), self._store.clock()
             try:
-                snapshot = self._database.snapshot()
+                snapshot = self._store.poll(self._database.snapshot)
                 for place in range(len(self._monitors)):
                     self._advance(place, snapshot, now)
             except Halted:

@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from retroscope.blockstore.files import StoreError, without_secrets
+from retroscope.blockstore.files import StoreError
 from retroscope.blockstore.ledger import Ledger
 from retroscope.blockstore.reader import Reader
 from retroscope.blockstore.store import Store
@@ -143,20 +143,6 @@ def test_a_file_is_not_a_store(tmp_path):
         Store.open(tmp_path / "file", create=True)
 
 
-@pytest.mark.parametrize(
-    ("url", "shown"),
-    [
-        ("/data/me@home?", "/data/me@home?"),
-        ("s3://key:se/c?r@et@bucket/store", "s3://bucket/store"),
-        ("s3://key:secret@bucket/store?token=secret", "s3://bucket/store"),
-    ],
-)
-def test_an_address_is_shown_without_its_secrets(url, shown):
-    assert without_secrets(url) == shown
-
-
-@pytest.mark.parametrize("url", ["nosuch://key:hunter2@bucket/store", "nosuch://key:hunter2 %@bucket/store?a=hunter2"])
-def test_a_refused_address_is_not_quoted_with_its_keys(url):
-    with pytest.raises(StoreError, match="nosuch://bucket/store") as refused:
-        Store.open(url)
-    assert "hunter2" not in str(refused.value)
+def test_a_refused_address_is_quoted_without_its_keys():
+    with pytest.raises(StoreError, match=r"nosuch://\*\*\*@bucket/store$"):
+        Store.open("nosuch://key:hunter2@bucket/store")

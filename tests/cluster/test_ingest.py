@@ -8,6 +8,7 @@ import time
 
 import psutil
 import pytest
+from faust.transport.drivers.aiokafka import Consumer
 from kafka import TopicPartition
 from mode.threads import ServiceThread
 
@@ -18,6 +19,7 @@ from retroscope.blockstore.coverage import watermark
 from retroscope.blockstore.store import Store
 from retroscope.blockstore.writes import FOREVER
 from retroscope.ingest.agents import Ingest, IngestError
+from retroscope.ingest.faust_app import _ConsumerThread
 from tests.support.cluster import (
     Counting,
     IngestProcess,
@@ -69,7 +71,8 @@ def test_it_runs_in_a_hosts_loop_and_leaves_no_task_or_server(kafka, store):
         assert listening() == before
         ingest.stop()
         await running
-        await asyncio.sleep(0.1)
+        if ending := asyncio.all_tasks() - {asyncio.current_task()}:
+            await asyncio.wait(ending, timeout=10)
         assert asyncio.all_tasks() == {asyncio.current_task()}
 
     asyncio.run(host())
@@ -79,15 +82,50 @@ def test_it_runs_in_a_hosts_loop_and_leaves_no_task_or_server(kafka, store):
         assert [at.offset for at in admin.list_group_offsets(ingest.group)[ingest.group].values()] == [2]
 
 
-def test_a_stop_before_it_has_started_returns(kafka, store, monkeypatch):
-    start_thread = ServiceThread._start_thread
-    monkeypatch.setattr(ServiceThread, "_start_thread", lambda thread: time.sleep(0.5) or start_thread(thread))
+@pytest.mark.parametrize("moment", ["before it runs", "while its consumer's thread starts"])
+def test_a_stop_before_it_has_started_returns(kafka, store, monkeypatch, moment):
     ingest = Ingest(parse_topic(kafka.url()), Store.open(store, create=True))
-    ingest.stop(drain_s=0)
+    start_thread, stop_thread = ServiceThread._start_thread, _ConsumerThread.stop
+    stopping, overtaken = threading.Event(), []
+
+    def start_once_stopping(thread):
+        ingest.stop(drain_s=0)
+        overtaken.append(stopping.wait(60))
+        start_thread(thread)
+
+    async def stop(thread):
+        asyncio.get_running_loop().call_soon(stopping.set)  # once the stop has got as far as it can without waiting
+        await stop_thread(thread)
+
+    if moment == "before it runs":
+        ingest.stop(drain_s=0)
+    else:
+        monkeypatch.setattr(ServiceThread, "_start_thread", start_once_stopping)
+        monkeypatch.setattr(_ConsumerThread, "stop", stop)
     threads = set(threading.enumerate())
     asyncio.run(ingest.run())
+    assert moment == "before it runs" or overtaken == [True]
     assert {gap.cause for gap in gaps(store)} == {"unread"}
     wait_for(lambda: set(threading.enumerate()) <= threads, "its threads to end", timeout_s=10)
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"APP_VERSION": "1.4.2", "BROKER_URL": "kafka://127.0.0.1:1", "BROKER_SESSION_TIMEOUT": "soon"},
+        {"FAUST_WEB_PORT": "tcp://127.0.0.1:1", "F_LOOP": "gevent", "DJANGO_SETTINGS_MODULE": "absent"},
+    ],
+    ids=["settings", "at import"],
+)
+def test_fausts_environment_variables_are_ignored(kafka, store, monkeypatch, variables):
+    url = kafka.create_topic()
+    produce(url, [Script("n1").frame(goodbye=True)])
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    with IngestProcess(url, store) as ingest:
+        ingest.wait_until_it_says("reading 1 of the 1 partitions")
+        assert ingest.terminate() == 0
+    assert numbers(store) == {"n1": [0]}
 
 
 def test_poison_is_set_aside_once_and_the_stream_goes_on(kafka, store):
@@ -150,14 +188,20 @@ def test_the_store_says_where_to_read_from_whatever_the_group_has_committed(kafk
         store.rename(store.with_name(name))
 
 
-def test_no_record_is_fetched_before_a_slow_store_has_said_where_to_read_from(kafka, store):
+def test_faust_is_given_no_partition_before_the_store_has_said_where_to_read_from(kafka, store, monkeypatch):
     url = kafka.create_topic()
     script = Script("n1")
     produce(url, [script.frame(), script.frame()])
-    slow = Store.open(store, create=True)
-    slow.snapshot = lambda: time.sleep(0.5) or Store.snapshot(slow)
-    with ingesting(url, slow):
+    let_records_flow, known = Consumer.on_partitions_assigned, []
+
+    async def noting_positions(consumer, assigned, generation_id):
+        known.append(consumer.app.reader.positions().keys() == {each.partition for each in assigned} == {0})
+        await let_records_flow(consumer, assigned, generation_id)
+
+    monkeypatch.setattr(Consumer, "on_partitions_assigned", noting_positions)
+    with ingesting(url, store):
         produce(url, [script.frame(goodbye=True)])
+    assert known == [True]
     assert (numbers(store), declared(store)) == ({"n1": [0, 1, 2]}, [])
 
 
