@@ -11,9 +11,11 @@ from pathlib import Path
 
 from retrolog.node import Node
 from retrolog.pump import Settings
+from retrolog.redaction import redact
 from retrolog.spool import spool_destination
 from retrolog.steps import as_name
 from retrolog.transport import Destination
+from retrolog.urls import has_login, is_misplaced_url
 
 MIN_BUFFER_BYTES = 4096
 _MAX_SKEW_S = 366 * 86_400
@@ -40,6 +42,8 @@ def connect(
     name = as_name((os.environ.get("RETROLOG_NODE") or socket.gethostname()) if node is None else node)
     if not name:
         raise ValueError("a node needs a name")
+    if has_login(name):
+        raise ValueError("a node's name is stored, so it cannot be a URL with a login")
     if not isinstance(buffer_bytes, int) or buffer_bytes < MIN_BUFFER_BYTES:
         raise ValueError(f"buffer_bytes must be an integer of at least {MIN_BUFFER_BYTES}, not {buffer_bytes!r}")
     if not isinstance(max_skew_s, int | float) or not 0 <= max_skew_s <= _MAX_SKEW_S:
@@ -50,8 +54,7 @@ def connect(
 
 
 def _destination(url: str, node: str, kafka: Mapping[str, str | os.PathLike[str]] | None) -> Destination | None:
-    scheme, is_url, _ = url.partition("://")
-    if is_url and scheme == "kafka":
+    if url.startswith("kafka://"):
         from retrolog.kafka_settings import parse_topic
 
         topic = parse_topic(url, kafka)
@@ -62,9 +65,8 @@ def _destination(url: str, node: str, kafka: Mapping[str, str | os.PathLike[str]
         return kafka_destination(topic, node)
     if url.startswith("kafka:"):  # as `Path` leaves it, with one slash
         raise ValueError("a Kafka URL has the form kafka://HOST:PORT/TOPIC, and must be given as text")
-    if is_url:
-        # Only the scheme is shown, since the rest may hold a password.
-        raise ValueError(f"cannot log to a {scheme}:// URL: give the folder of a store, or a kafka:// URL")
+    if is_misplaced_url(url):
+        raise ValueError(f"cannot log to {redact(url)}: give the folder of a store, or a kafka:// URL")
     return spool_destination(Path(url), node) if url else None
 
 

@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from retrolog.redaction import redact
+
 _SERVER = re.compile(r"([A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\])(?::([0-9]{1,5}))?")
 _TOPIC = re.compile(r"(?!\.\.?\Z)[A-Za-z0-9._-]{1,249}")
 _DEFAULT_PORT = 9092
@@ -51,13 +53,14 @@ def parse_topic(url: str, settings: Mapping[str, str | os.PathLike[str]] | None 
 def _with_environment(settings: Mapping[str, str | os.PathLike[str]]) -> dict[str, str]:
     for name, value in settings.items():
         if name not in _NAMES:
-            raise ValueError(f"there is no Kafka setting {name!r}, only {', '.join(_NAMES)}")
+            raise ValueError(f"there is no Kafka setting {redact(str(name))!r}, only {', '.join(_NAMES)}")
         if not isinstance(value, str | os.PathLike):
             raise ValueError(f"the Kafka setting {name} must be a string")
     chosen = {name: os.fspath(settings.get(name, os.getenv(f"RETROLOG_KAFKA_{name.upper()}", ""))) for name in _NAMES}
     for name, choices in _CHOICES.items():
         if chosen[name] not in ("", *choices):
-            raise ValueError(f"the Kafka setting {name} must be one of {', '.join(choices)}, not {chosen[name]!r}")
+            given = redact(chosen[name])
+            raise ValueError(f"the Kafka setting {name} must be one of {', '.join(choices)}, not {given!r}")
     return {name: value for name, value in chosen.items() if value}
 
 
@@ -88,6 +91,6 @@ def _tls_context(chosen: Mapping[str, str]) -> ssl.SSLContext:
             # Given no password, OpenSSL would ask the host's terminal for that of an encrypted key.
             context.load_cert_chain(chosen["cert_file"], chosen.get("key_file"), password="")
     except OSError as error:
-        files = ", ".join(chosen[name] for name in _TLS_FILES if name in chosen)
+        files = ", ".join(redact(chosen[name]) for name in _TLS_FILES if name in chosen)
         raise ValueError(f"cannot load the TLS files {files}: {error}") from error
     return context

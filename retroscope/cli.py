@@ -9,12 +9,15 @@ import io
 import os
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from retroscope.commands import compact, console, demo, import_, info, ingest, learner, playback, query, serve
+from retroscope.commands.paths import refuse_urls_as_paths
 from retroscope.commands.status import Finished, Status
+
+_UsageError: Any = typer.BadParameter.__base__  # Typer has its own copy of Click, and does not export this
 
 app = typer.Typer(
     help="Ask what a whole distributed system looked like. Start with: retroscope demo",
@@ -75,18 +78,26 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: Sequence[str] | None) -> int:
+    command = typer.main.get_command(app)
+    refuse_urls_as_paths(command)
     try:
-        typer.main.get_command(app).main(arguments, prog_name="retroscope")
+        code = command.main(arguments, prog_name="retroscope", standalone_mode=False) or Status.OK
     except Finished as finished:
         return finished.status
+    except _UsageError as error:
+        from retrolog.redaction import redact
+
+        error.show(usage := io.StringIO())  # it quotes the arguments
+        print(redact(usage.getvalue()), end="", file=sys.stderr)
+        return Status.FAILED
     except SystemExit as stop:
         if isinstance(stop.__context__, BrokenPipeError):
             return Status.BROKEN_PIPE
-        if stop.code not in (Status.OK, Status.INTERRUPTED):
-            return Status.FAILED  # Typer has said why, but exits with 1 for some failures
-        sys.stdout.flush()
-        return int(stop.code)
-    return Status.OK
+        code = stop.code
+    if code not in (Status.OK, Status.INTERRUPTED):
+        return Status.FAILED  # Typer has said why, but exits with 1 for some failures
+    sys.stdout.flush()
+    return int(code)
 
 
 def _drop_unwritable_output() -> None:

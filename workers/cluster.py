@@ -6,6 +6,7 @@ import contextlib
 import functools
 import json
 import math
+import re
 import time
 from bisect import bisect_right
 from collections.abc import Generator
@@ -27,6 +28,7 @@ T = TypeVar("T")
 
 CACHE_BYTES = 512 << 20  # of decoded blocks, in each worker process
 _CONNECT_S = 10
+_ADDRESS = re.compile(r"([\w+-]+://)?([\w.-]*|\[[\w:.%]+\])(:\d+)?(/[\w./-]*)?")
 
 
 class _Task(msgspec.Struct):
@@ -38,6 +40,8 @@ class _Task(msgspec.Struct):
 
 
 def on_dask(job: Job, control: Control, scheduler: str, workers: int | None, timeout: float | None) -> Generator[Page]:
+    if not _ADDRESS.fullmatch(scheduler):  # Dask has no logins, and its errors quote the pieces of an address
+        raise QueryError("a Dask scheduler's address is tcp://HOST:PORT, with no login")
     patience_s = min(_CONNECT_S, timeout or _CONNECT_S)
     try:
         with Client(scheduler, timeout=patience_s, set_as_default=False) as client:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import traceback
 
+from retrolog.redaction import redact
 from retroscope.output.text import printable
 
 # The errors whose message is for the user. They are named, not imported, since some need an extra or load slowly.
@@ -38,4 +39,4 @@ def explain(error: BaseException) -> str:
         text = "error: out of memory"
     else:
         text = "".join(traceback.format_exception(error)) + "error: Retroscope failed, and the above is a bug to report"
-    return "\n".join(map(printable, text.split("\n")))
+    return "\n".join(map(printable, redact(text).split("\n")))

@@ -40,13 +40,18 @@ def import_(
 
     Each row is one step of one node. FIELD may be a dotted path. Importing a file again changes nothing.
     """
+    from retrolog.redaction import redact
+    from retrolog.urls import has_login
     from retroscope.blockstore.store import Store
     from retroscope.ingest.importing import ImportOptions, import_files
     from retroscope.output.progress import ProgressBar
     from retroscope.output.terminal import Screen
     from retroscope.output.text import count, listed, printable
 
-    options = ImportOptions(log, time, time_unit, node, key, _variables(var or []), regex or [], node_name)
+    variables = _variables(var or [])
+    if (log and redact(log) != log) or any(map(has_login, [node_name or "", *variables])):
+        raise Refused("the names of logs, nodes and variables are stored, so none can be a URL with a login")
+    options = ImportOptions(log, time, time_unit, node, key, variables, regex or [], node_name)
     with ProgressBar(Screen(stderr=True), "Importing") as bar:
         reports = import_files(Store.open(store, create=True), files, options, bar.update)
     for report in reports:
@@ -60,7 +65,7 @@ def import_(
                 f"  {count(len(report.variables), 'variable')}: {listed(report.variables)}",
             ]
         for line in (*lines, *(f"  note: {note}" for note in report.notes)):
-            print(printable(line))
+            print(printable(redact(line)))
 
 
 def _variables(pairs: list[str]) -> dict[str, str]:

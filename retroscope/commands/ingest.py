@@ -74,8 +74,15 @@ async def _until_signal(running: Ingest) -> None:
 def log_to_stderr() -> None:
     import logging
 
+    from retrolog.redaction import redact
+
+    class Redacting(logging.Formatter):
+        def format(self, record: logging.LogRecord) -> str:
+            return redact(super().format(record))
+
     handler = logging.StreamHandler()
+    handler.setFormatter(Redacting("%(asctime)s %(message)s"))
     # In an outage aiokafka logs each of its many retries as an error. Only its account of a refused start is kept.
     handler.addFilter(lambda record: not record.name.startswith("aiokafka") or record.funcName == "bootstrap")
-    logging.basicConfig(format="%(asctime)s %(message)s", level=logging.ERROR, handlers=[handler])
+    logging.basicConfig(level=logging.ERROR, handlers=[handler])
     logging.getLogger("retroscope.ingest").setLevel(logging.INFO)

@@ -8,8 +8,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable
-from urllib.parse import urlsplit
 
+from retrolog.kafka_settings import parse_topic
 from retroscope.blockstore.ledger import Ledger
 from retroscope.blockstore.store import Store
 from retroscope.demo.cluster import CROWDS, SKEW_MS, DemoError, run_cluster
@@ -20,10 +20,15 @@ _STOP_S = 15
 
 def with_topic(url: str) -> str:
     """Name a new topic if the URL has none, so that the demo does not read what an earlier one logged."""
-    parts = urlsplit(url)
-    if parts.scheme != "kafka" or not parts.netloc:
+    if not url.startswith("kafka://"):
         raise DemoError("--kafka takes kafka://HOST:PORT or kafka://HOST:PORT/TOPIC")
-    return url if parts.path.strip("/") else parts._replace(path=f"/retroscope-demo-{secrets.token_hex(4)}").geturl()
+    if "/" not in url.removeprefix("kafka://").rstrip("/"):
+        url = f"{url.rstrip('/')}/retroscope-demo-{secrets.token_hex(4)}"
+    try:
+        parse_topic(url)  # or a login in it would be on the command lines of the demo's processes
+    except ValueError as error:
+        raise DemoError(f"--kafka takes kafka://HOST:PORT or kafka://HOST:PORT/TOPIC: {error}") from None
+    return url
 
 
 def run_through_kafka(url: str, folder: str, crowds: Iterable[int] = CROWDS) -> int:

@@ -93,7 +93,7 @@ def test_wrap_and_unwrap_leave_an_edge(tmp_path, payload):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"url": "s3://me:secret@bucket"}, "cannot log to a s3:// URL"),
+        ({"url": "s3://me:secret@bucket"}, r"cannot log to s3://\*\*\*@bucket"),
         ({"url": Path("kafka://127.0.0.1:1/topic")}, "must be given as text"),
         ({"node": ""}, "needs a name"),
         ({"node": "n" * 1025}, "at most 1024 bytes"),

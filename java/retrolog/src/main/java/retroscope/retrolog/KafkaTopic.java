@@ -55,7 +55,8 @@ final class KafkaTopic {
 
     private void choose(Map<String, String> given) {
         for (String setting : given.keySet()) {
-            require(NAMES.contains(setting), "there is no Kafka setting " + setting + ", only " + NAMES);
+            String shown = Urls.isMisplaced(String.valueOf(setting)) ? "of that name" : setting;
+            require(NAMES.contains(setting), "there is no Kafka setting " + shown + ", only " + NAMES);
         }
         for (String setting : NAMES) {
             String inherited = RetroLog.environment("RETROLOG_KAFKA_" + setting.toUpperCase(Locale.ROOT));
@@ -105,7 +106,7 @@ final class KafkaTopic {
     private String oneOf(String setting, String... choices) {
         String value = chosen.getOrDefault(setting, choices[0]);
         require(Arrays.asList(choices).contains(value),
-                "the Kafka setting " + setting + " must be one of " + String.join(", ", choices) + ", not " + value);
+                "the Kafka setting " + setting + " must be one of " + String.join(", ", choices));
         return value;
     }
 
@@ -116,6 +117,7 @@ final class KafkaTopic {
 
     private String pem(String setting, String label) {
         String path = chosen.get(setting);
+        require(!Urls.isMisplaced(path), "the Kafka setting " + setting + " is a file, not a URL");
         try {
             String text = new String(Files.readAllBytes(Paths.get(path)), StandardCharsets.ISO_8859_1);
             String header = "-----BEGIN " + label + "-----";

@@ -94,10 +94,9 @@ public final class RetroLog {
             }
             return start(name, run, new KafkaTransport(topic, name), ClockFile.ofUser(topic.toString(), name));
         }
-        if (place.startsWith("kafka:") || place.contains("://")) {
-            // Only the scheme is shown, since the rest may hold a password.
-            throw new IllegalArgumentException("cannot log to this " + place.substring(0, place.indexOf(':'))
-                    + ": URL: give the folder of a store, or kafka://HOST:PORT/TOPIC");
+        if (place.startsWith("kafka:") || Urls.isMisplaced(place)) {
+            throw new IllegalArgumentException(
+                    "cannot log to this URL: give the folder of a store, or kafka://HOST:PORT/TOPIC");
         }
         Path spool = Paths.get(place).toAbsolutePath().resolve("spool");
         try {
@@ -124,6 +123,9 @@ public final class RetroLog {
     private void check(String name) {
         if (name.isEmpty()) {
             throw new IllegalArgumentException("a node needs a name");
+        }
+        if (Urls.hasLogin(name)) {
+            throw new IllegalArgumentException("a node's name is stored, so it cannot be a URL with a login");
         }
         if (bufferBytes < MIN_BUFFER_BYTES) {
             throw new IllegalArgumentException("the buffer needs at least " + MIN_BUFFER_BYTES + " bytes");

@@ -58,7 +58,7 @@ public class HostTest {
         assertRefused("at least 4096", settings().bufferBytes(4095));
         assertRefused("skew", settings().maxSkew(Duration.ofSeconds(-1)));
         assertRefused("epoch nanoseconds", settings().wallNs(() -> -1));
-        assertRefused("s3:", settings().url("s3://user:secret@127.0.0.1/bucket"));
+        assertRefused("folder of a store", settings().url("s3://user:secret@127.0.0.1/bucket"));
         assertRefused("no login", settings().url("kafka://user:secret@127.0.0.1/topic"));
         assertRefused("HOST:PORT", settings().url("kafka://127.0.0.1:65536/topic"));
         assertRefused("/TOPIC", settings().url("kafka://127.0.0.1:1"));
@@ -69,6 +69,19 @@ public class HostTest {
         assertRefused("cannot load", kafka("ca_file", new File(folder.getRoot(), "none.pem").toString()));
         assertRefused("BEGIN CERTIFICATE", kafka("ca_file", folder.newFile().toString()));
         assertThrows(UncheckedIOException.class, settings().url(folder.newFile().toString())::connect);
+    }
+
+    @Test
+    public void aMisplacedUrlIsRefusedAndNotQuoted() {
+        String url = "kafka://user:secret@127.0.0.1/topic";
+        assertRefused("folder of a store", settings().url(folder.getRoot() + "/s3:/user:secret@bucket"));
+        assertRefused("folder of a store", settings().url("user:secret@127.0.0.1:1/topic"));
+        assertRefused("folder of a store", settings().url("host=db password=secret"));
+        assertRefused("folder of a store", settings().url("password=secret url=s3://bucket"));
+        assertRefused("node's name", settings().node(url));
+        assertRefused("one of gzip", kafka("compression", url));
+        assertRefused("not a URL", kafka("ca_file", url));
+        assertRefused("no Kafka setting", kafka(url, "on"));
     }
 
     @Test
