@@ -1,4 +1,5 @@
 import os
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -155,18 +156,19 @@ def test_a_segment_that_outlived_its_commit_is_a_harmless_replay(store):
 def test_several_readers_follow_a_writer_across_segments(tmp_path):
     def follow():
         spool = Spool(Store.open(tmp_path))
-        while not closed:
+        for _ in range(12):
+            in_step.wait()
             spool.drain()
-            time.sleep(0.01)
 
-    closed = False
+    in_step = threading.Barrier(4, timeout=60)  # each round of reading starts together with a round of writing
     with retrolog.connect(tmp_path, "n1") as node, ThreadPoolExecutor() as pool:
         readers = [pool.submit(follow) for _ in range(3)]
         for number in range(60):
+            if number % 5 == 0:
+                in_step.wait()
             node.log("app").update(x=number, padding=f"{number:0200000}")
             node.flush()
         node.close()
-        closed = True
         for reader in readers:
             reader.result()
     store = drained(tmp_path)

@@ -98,9 +98,12 @@ def test_a_signal_handler_may_close(tmp_path):
 def test_a_signal_that_the_host_has_blocked_waits_for_it(tmp_path):
     source = """
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        log.set("x", 1)
+        assert node.flush(60)  # so the client's thread is running
         os.kill(os.getpid(), signal.SIGTERM)
-        time.sleep(0.05)
-        print(signal.sigwait([signal.SIGTERM]) == signal.SIGTERM)
+        log.set("x", 2)
+        assert node.flush(60)  # and has run again since, when it would have taken the signal
+        print(signal.sigpending() == {signal.SIGTERM})
     """
     assert run_service(tmp_path, source) == "True\n"
 
@@ -150,8 +153,12 @@ def test_forks_beside_a_busy_thread_and_without_exit_handlers(tmp_path):
             while not stop.wait(0.0001):
                 node.log("busy").set("y", 1)
                 node.flush(0)
+        def outlive_main(number):
+            threading.main_thread().join()
+            node.flush()  # by its end, a client that closes with the main thread has said goodbye
+            log.set("late", number)
         def child(number):
-            threading.Timer(0.01, log.set, ["late", number]).start()
+            threading.Thread(target=outlive_main, args=[number]).start()
             log.set("x", number)
         threading.Thread(target=churn).start()
         for number in range(10):
