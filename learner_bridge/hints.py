@@ -1,4 +1,7 @@
-"""The comments that travel with a query: pg_hint_plan's hints, and the job and account that it runs for."""
+"""The comments that travel with a query: pg_hint_plan's hints, and the job and account that it runs for.
+
+They never hold a percent sign, which psycopg takes for a placeholder in a query that has parameters.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +17,7 @@ _ROWS = re.compile(rf"Rows\(((?:{_ALIAS} )++)#\d+\)")
 _OURS = re.compile(r"/\*\+ ([^*]*+)\*/ /\* engine_rows=(\d{1,30}(?:,\d{1,30})*+) \*/")
 _COMMENT = re.compile(r"/\*([^*]*+)\*/")
 _TAG = re.compile(r"\b(job|account)='([^']*+)'")
+_ESCAPE = re.compile(r"\\x(?=[0-9A-F]{2})")
 _MOST_ROWS = 1e18
 
 
@@ -26,8 +30,8 @@ class Hint:
 
 
 def can_name(aliases: Sequence[str]) -> bool:
-    """No quoting keeps the marks of a comment from ending the hint, so such an alias gets none."""
-    return len(aliases) > 1 and all(alias.isprintable() and "*" not in alias for alias in aliases)
+    """No quoting hides the marks of a comment or a percent sign, so an alias that has one gets no hint."""
+    return len(aliases) > 1 and all(alias.isprintable() and not {"*", "%"} & set(alias) for alias in aliases)
 
 
 def has_hints(sql: str) -> bool:
@@ -51,14 +55,19 @@ def replaced_estimates(sql: str) -> dict[frozenset[str], float]:
 
 
 def with_tags(sql: str, job: str, account: str) -> str:
-    tags = [f"{name}='{quote(value, safe='')}'" for name, value in (("account", account), ("job", job)) if value]
+    tags = [f"{name}='{_escaped(value)}'" for name, value in (("account", account), ("job", job)) if value]
     return f"/* {','.join(tags)} */ {sql}" if tags else sql
 
 
 def tags(sql: str) -> dict[str, str]:
     """Read `job` and `account` from comments in sqlcommenter's form. The first of each counts."""
     found = [tag for comment in _COMMENT.findall(sql) for tag in _TAG.findall(comment)]
-    return {name: unquote(value) for name, value in reversed(found)}
+    return {name: unquote(_ESCAPE.sub("%", value)) for name, value in reversed(found)}
+
+
+def _escaped(value: str) -> str:
+    r"""Percent-encode, with `\x` for the percent sign: `100% done` becomes `100\x25 done`."""
+    return quote(value, safe=" ").replace("%", "\\x")
 
 
 def _quoted(alias: str) -> str:

@@ -132,3 +132,22 @@ def test_names_stay_text(connection, tmp_path, alias, is_hinted):
         steered = advisor.steer(connection, sql, job=job)
     rows = analyzed(connection, steered)
     assert ("Materialize" in [row.operator for row in rows], rows[1].actual_rows, rows[1].job) == (is_hinted, 400, job)
+
+
+@pytest.mark.parametrize("job", ["daily report", "100%", "%s %(a)s", "Zoë's \\x41 %41 ?"])
+def test_a_query_with_parameters_takes_any_tags(connection, tmp_path, job):
+    path = saved(tmp_path / "feedback.json", accepted_for(job, connection, 400))
+    with retrolog.connect("") as node, Advisor(path, node) as advisor:
+        sql = advisor.steer(connection, "SELECT %s::int", job=job, account=job)
+    assert connection.execute(sql, [7]).fetchall() == [(7,)]
+    (row,) = planned(connection, sql.replace("%s::int", "7"))
+    assert (row.job, row.account) == (job, job)
+
+
+def test_a_hint_brings_no_percent_sign_into_a_query(connection, tmp_path):
+    path = saved(tmp_path / "feedback.json", accepted_for("nightly", connection, 400))
+    with retrolog.connect("") as node, Advisor(path, node) as advisor, connection.transaction(force_rollback=True):
+        view = SLOW.replace("count(*)", "t.tag").replace(" o ", ' "o%" ').replace(" o.", ' "o%".')
+        connection.execute(f"CREATE TEMP VIEW slow AS {view}")
+        sql = advisor.steer(connection, "SELECT count(*) FROM slow", job="nightly")
+        assert connection.execute(sql, []).fetchall() == [(400,)]
