@@ -48,7 +48,7 @@ class Advisor:
         """Return `sql` with its tags and the learned hints, if they lead to the plan that passed the job's trial."""
         import psycopg
 
-        from learner_bridge.postgres import planned
+        from learner_bridge.postgres import planned, reason
 
         if has_hints(sql):  # its author knows better, and pg_hint_plan reads only one comment
             return sql
@@ -64,7 +64,7 @@ class Advisor:
                 if not hints or not feedback.has_passed(planned(connection, with_hints(sql, hints))):
                     return sql
         except (LearnerError, psycopg.Error) as error:
-            _logger.warning("a query gets no hints: %s", error)
+            _logger.warning("a query gets no hints: %s", reason(error))
             return sql
         with self._lock:
             if self._refresh() is not feedback:  # a model may just have been disabled

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,10 +12,22 @@ from psycopg.rows import tuple_row
 
 from learner_bridge.errors import LearnerError
 from learner_bridge.telemetry import Row, flatten, read_plan
+from retrolog.redaction import redact
 
 Connection = psycopg.Connection[Any]
 
 _CONNECT_S = 10
+# libpq ends a password at its first `@` or `/`, and takes the rest for a host or database, which its errors quote.
+_UNAMBIGUOUS_URL = re.compile(
+    r"postgres(?:ql)?://(?:(?![^@/]*[?&]password=)[^@/]*@)?(?:(?:\[[^]@/]*\]|[^@/?:,]*+)(?::\d*+)?(?:,|(?=[/?]|$)))++"
+    r"(?:/[^@?]*(?:\?.*)?|\?[^@]*)?",
+    re.S,
+)
+_PLANNABLE = re.compile(
+    r"(?:\s|--[^\n]*+|/\*.*?\*/)*+(?!(?:ALTER|DO|SET|COPY|CREATE\s+(?:ROLE|USER|GROUP|SERVER|SUBSCRIPTION))\b)",
+    re.I | re.S,
+)
+_LITERAL = re.compile(r"""(at or near ")(?:\w?&?'|\$).*""", re.S)
 
 
 @contextlib.contextmanager
@@ -22,16 +35,24 @@ def connected(dsn: str) -> Iterator[Connection]:
     """Open a session that obeys hints. Whatever the server refuses meanwhile becomes a `LearnerError`."""
     if not dsn.strip():  # an unset shell variable, which would otherwise mean the default server
         raise LearnerError("the DSN is empty")
+    if dsn.startswith(("postgresql://", "postgres://")) and not _UNAMBIGUOUS_URL.fullmatch(dsn):
+        raise LearnerError("the PostgreSQL URL is not valid; in a name or password, write @ as %40 and / as %2F")
     try:
         psycopg.conninfo.conninfo_to_dict(dsn)
-    except psycopg.Error:  # its message would quote the password
+    except (psycopg.Error, UnicodeError):  # its message would quote the password
         raise LearnerError("the DSN is neither a postgresql:// URL nor a list of NAME=VALUE") from None
     try:
         with psycopg.connect(dsn, autocommit=True, connect_timeout=_CONNECT_S) as connection:
             _load_hints(connection)
             yield connection
     except psycopg.Error as error:
-        raise LearnerError(f"PostgreSQL: {error}") from error
+        raise LearnerError(f"PostgreSQL: {reason(error)}") from None
+
+
+def reason(error: Exception) -> str:
+    """Return an error's message, without the text of the statement, which may hold a password."""
+    primary = error.diag.message_primary if isinstance(error, psycopg.Error) else None
+    return redact(_LITERAL.sub(r'\1***"', primary or str(error)))
 
 
 def fetch(connection: Connection, sql: str) -> list[tuple[Any, ...]]:
@@ -42,6 +63,8 @@ def fetch(connection: Connection, sql: str) -> list[tuple[Any, ...]]:
 
 
 def explain(connection: Connection, sql: str, *, analyze: bool = False) -> Any:
+    if not _PLANNABLE.match(sql):  # the server would log the failure, with any password that the statement sets
+        raise LearnerError("the statement has no plan")
     return fetch(connection, f"EXPLAIN (ANALYZE {analyze}, FORMAT JSON) {sql}")[0][0]
 
 
@@ -54,5 +77,7 @@ def _load_hints(connection: Connection) -> None:
         try:
             connection.execute("LOAD 'pg_hint_plan'")
         except psycopg.Error as error:
-            raise LearnerError(f"the server needs pg_hint_plan, in session_preload_libraries: {error}") from error
+            raise LearnerError(
+                f"the server needs pg_hint_plan, in session_preload_libraries: {reason(error)}"
+            ) from None
     connection.execute("SET pg_hint_plan.enable_hint = on")

@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from retrolog.redaction import redact
+
 Parameter = float | datetime | str
 
 _NAME = r'(?:"(?:[^"]|"")*+"|[^\W\d][\w$]*+)'
@@ -23,6 +25,7 @@ _TOKEN = re.compile(
 )
 _WORDS = {"true", "false", "hashed", "SubPlan", "InitPlan"}
 _MOST_NESTING = 20
+_PASSWORD_COLUMN = re.compile(r"(?:password|passwd|pwd|passphrase)\Z", re.I)
 
 
 @dataclass(frozen=True)
@@ -95,7 +98,7 @@ def _value(text: str) -> Parameter:
     with contextlib.suppress(ValueError):
         moment = datetime.fromisoformat(text)
         return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-    return text
+    return redact(text)
 
 
 def _conjuncts(tokens: list[_Token], levels_left: int) -> Iterator[list[_Token]]:
@@ -125,6 +128,8 @@ def _predicate(tokens: list[_Token]) -> Predicate:
         return Predicate("", (), aliases, (bare[0].text, bare[2].text))
     template = " ".join(token.text for token in tokens)
     parameters = tuple(value for token in tokens for value in token.parameters)
+    if any(token.is_column and _PASSWORD_COLUMN.search(token.text) for token in tokens):
+        parameters = ("",) * len(parameters)  # a feature gives a number away, and lets a text be guessed
     if found := re.fullmatch(r"([^?]* IN \( \?)(?: , \?)* \)", template):
         return Predicate(f"{found[1]} )", (float(len(parameters)),), aliases)  # a list counts by its length
     if template.endswith("ANY ( ? )") and len(parameters) == 1:

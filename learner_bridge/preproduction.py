@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from learner_bridge.errors import LearnerError
 from learner_bridge.feedback import Accepted, Feedback, joins_of
 from learner_bridge.hints import Hint, with_hints
-from learner_bridge.postgres import Connection, explain, fetch, planned
+from learner_bridge.postgres import Connection, explain, fetch, planned, reason
 from learner_bridge.telemetry import Row, read_plan
 
 NO_CHANGE, SLOWER, UNEQUAL, KEPT = "changes no plan", "slower", "other results", "accepted"
@@ -82,7 +82,7 @@ def _compile(connection: Connection, job: str, sql: str) -> list[Row]:
     try:
         return planned(connection, sql)
     except (psycopg.Error, LearnerError) as error:
-        raise LearnerError(f"the job {job} cannot be planned: {error}") from error
+        raise LearnerError(f"the job {job} cannot be planned: {reason(error)}") from None
 
 
 def _changing_the_plan(connection: Connection, sql: str, hints: Sequence[Hint]) -> set[str]:

@@ -11,6 +11,8 @@ from learner_bridge import duckdb_plans, hints, postgres_plans
 from learner_bridge.features import PARAMETER, PHYSICAL, features
 from learner_bridge.plan import JOIN, PASS, Plan
 from learner_bridge.signatures import LEVELS, digest, subplans
+from retrolog.redaction import redact
+from retrolog.urls import has_login
 
 Target = Literal["rows", "seconds"]
 TARGETS: tuple[Target, ...] = ("rows", "seconds")
@@ -81,6 +83,8 @@ def flatten(
     is_foreign = hints.has_hints(plan.sql) and not replaced
     operators = list(plan.root.walk())
     query = digest(time, plan.sql, [(each.name, each.actual_rows, each.seconds) for each in operators])
+    names = tags.get("job", job), tags.get("account", account), engine_version
+    job, account, engine_version = (redact(name) if has_login(name) else name for name in names)
     rows = []
     for position, operator in enumerate(operators):
         subplan = described[operator]
@@ -92,8 +96,8 @@ def flatten(
                 time=time,
                 engine=plan.engine,
                 engine_version=engine_version,
-                account=tags.get("account", account),
-                job=tags.get("job", job),
+                account=account,
+                job=job,
                 query=query,
                 position=position,
                 operator=operator.name,

@@ -57,11 +57,14 @@ def _switch(description: str, *, on: bool) -> Callable[..., None]:
     ) -> None:
         from learner_bridge.feedback import Switches
         from learner_bridge.feedback_file import update
+        from retrolog.urls import has_login
         from retroscope.output.text import listed, printable
 
         which = Switches(everything, frozenset(models or ()), frozenset(jobs or ()), frozenset(accounts or ()))
         if which == Switches():
             raise Refused("give --model, --job, --account or --all")
+        if any(map(has_login, which.jobs | which.accounts)):
+            raise Refused("a job or an account cannot be a URL with a password")
 
         def change(held: Feedback) -> Feedback:
             # In an incident, a typo must not look like a model that is now off.
