@@ -1,16 +1,18 @@
-"""Reading the definitions and statistics of a DuckDB file, which is opened for reading only."""
+"""Reading the definitions and statistics of a DuckDB file, which is open, for reading only, during each request."""
 
 from __future__ import annotations
 
+import contextlib
 import re
+import time
 from collections.abc import Iterator
 from typing import Any
 
 import duckdb
 
 from .duckdb_engine import CONFIG, identify, rejection, run
-from .engine import Message
-from .statements import mask, outermost, quoted
+from .engine import LOCK_TIMEOUT_S, Message, Rejected
+from .statements import literal, mask, outermost, quoted
 
 _FEW_VALUES = 32
 _LONGEST_TEXT = 200
@@ -27,19 +29,48 @@ _HERE = "database_name = current_database()"
 
 class Catalog:
     def __init__(self, hello: Message) -> None:
-        try:
-            self._connection = duckdb.connect(hello["database"], read_only=True, config={**CONFIG})
-        except duckdb.Error as error:
-            raise rejection(error) from None
-        self._run("RESET threads")
-        self.name, self.version = identify(self._connection)
-        self._tables: dict[str, tuple[int, str, str]] = {}
+        self._path = hello["database"]
+        with self._opened():
+            self.name, self.version = identify(self._connection)
+        self._tables: dict[str, tuple[str, str]] = {}
 
     def definitions(self, _: Message) -> Message:
-        return {"definitions": list(self._definitions())}
+        with self._opened():
+            return {"definitions": list(self._definitions())}
 
     def statistics(self, request: Message) -> Message:
-        oid, table, sql = self._tables[request["resource"]]
+        with self._opened():
+            return {"statistics": self._statistics(*self._tables[request["resource"]])}
+
+    def close(self) -> None:
+        """The file is not open between requests."""
+
+    @contextlib.contextmanager
+    def _opened(self) -> Iterator[None]:
+        """While a reader has the file open, nobody can open it for writing."""
+        give_up = time.monotonic() + LOCK_TIMEOUT_S
+        while True:
+            try:
+                self._connection = duckdb.connect(self._path, read_only=True, config={**CONFIG})
+                break
+            except duckdb.Error as error:
+                if "Could not set lock" not in str(error):
+                    raise rejection(error) from None
+            if time.monotonic() > give_up:
+                raise Rejected(
+                    f"another process has had the file open for writing for over {LOCK_TIMEOUT_S} s; "
+                    "record again when it has finished, or record from a copy"
+                )
+            time.sleep(0.05)
+        with contextlib.closing(self._connection):
+            self._run("RESET threads")
+            yield
+
+    def _statistics(self, schema: str, name: str) -> Message:
+        table, named = quoted(schema, name), f"schema_name = {literal(schema)} AND table_name = {literal(name)}"
+        if not (found := self._run(f"SELECT table_oid, sql FROM duckdb_tables() WHERE {_HERE} AND {named}")):
+            raise Rejected("it was dropped")
+        ((oid, sql),) = found
         items = _items(sql)[1]
         listed = f"SELECT column_name, data_type FROM duckdb_columns() WHERE {_HERE} AND table_oid = {oid}"
         columns = [
@@ -52,10 +83,7 @@ class Catalog:
             "AND constraint_type IN ('PRIMARY KEY', 'UNIQUE') ORDER BY ALL"
         )
         ((rows,),) = self._run(f"SELECT count(*) FROM {table}")
-        return {"statistics": {"table": table, "rows": rows, "keys": [key for (key,) in keys], "columns": columns}}
-
-    def close(self) -> None:
-        self._connection.close()
+        return {"table": table, "rows": rows, "keys": [key for (key,) in keys], "columns": columns}
 
     def _run(self, sql: str) -> list[Any]:
         return run(self._connection, sql)
@@ -85,8 +113,8 @@ class Catalog:
         for (schema, name), forms in macros.items():
             sql = f"CREATE OR REPLACE MACRO {quoted(schema, name)}{', '.join(forms)}"
             yield definition("function", schema, name, sql)
-        for schema, name, oid, sql in listed("table_name, table_oid, sql", "tables"):
-            self._tables[_resource("table", schema, name)] = oid, quoted(schema, name), sql
+        for schema, name, sql in listed("table_name, sql", "tables"):
+            self._tables[_resource("table", schema, name)] = schema, name
             # Made-up rows would break these, and the optimizer makes no use of them.
             head, items = _items(sql)
             kept = [item for item in items if not re.match(r"(CONSTRAINT \S+ )?(CHECK ?\(|FOREIGN KEY)", mask(item))]

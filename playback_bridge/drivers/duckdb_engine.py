@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import re
 import shutil
@@ -13,15 +14,15 @@ from typing import Any, cast
 
 import duckdb
 
-from .engine import Engine, Message, Rejected
+from .duckdb_confinement import Confinement, may_set
+from .engine import Engine, Forbidden, Message, Rejected
 from .rows import make_rows
 from .statements import literal, mask, quoted
 
 # One thread makes the statistics of loaded rows repeatable. Nothing is downloaded, and no Python variable is a table.
 CONFIG = {"threads": "1", "autoinstall_known_extensions": "false", "python_enable_replacements": "false"}
-_SETTING = re.compile(r"(?:RE)?SET\s+(?:(?:GLOBAL|SESSION|LOCAL)\s+)?(\w+)", re.I)
+_SETTING = re.compile(r"(?:RE)?SET\s+(?:(?:GLOBAL|SESSION|LOCAL)\s+)?(?!GLOBAL|SESSION|LOCAL)(\w+)", re.I)
 _OF_CONNECTION = ("variable", "schema", "search_path")
-_REACHES_OUT = re.compile("path|output|director|log|profil|secret|lock|external|extension|allow|disabled_file|python")
 _PARAMETER = re.compile(r"\?|(?<![\w$])\$\w")
 # Releases move these about freely, and they seldom decide how long a query takes.
 _UNSHOWN = ("PROJECTION", "FILTER")
@@ -88,6 +89,7 @@ class DuckDB(Engine):
         if self._use == 'USE "memory"':
             run(self._connection, "ATTACH ':memory:' AS spare; USE spare; DETACH memory")
         run(self._connection, f"ATTACH {literal(place)} AS {self._use.removeprefix('USE ')}; {self._use}")
+        self._confinement = Confinement(functools.partial(run, self._connection))
 
     def define(self, sql: str) -> None:
         self._run_one(sql)
@@ -115,16 +117,17 @@ class DuckDB(Engine):
         if not re.match(r"(?:PRAGMA|IMPORT)\b", sql, re.I):
             self._count(sql)
 
-    def set(self, sql: str) -> bool:
+    def set(self, sql: str) -> None:
         if sql[:3].upper() != "USE":
             setting = _SETTING.match(sql)
-            name = setting[1].lower() if setting else None
-            if name is None or (name not in _OF_CONNECTION and _REACHES_OUT.search(name)):
-                return False
+            name = setting[1].lower() if setting else ""
+            if not may_set(name):
+                self.parse(sql)
+                self._check_exists(name)
+                raise Forbidden("the setting could reach outside the scratch database")
             if name not in _OF_CONNECTION:
                 self._changed.append("TimeZone" if name == "time" else name)
         self._run_one(sql)
-        return True
 
     def create_empty(self, head: str, query: str) -> None:
         self._run_one(f"{head} SELECT * FROM ({query}\n) LIMIT 0")
@@ -146,7 +149,17 @@ class DuckDB(Engine):
     def close(self) -> None:
         self._connection.close()
 
+    def _check_exists(self, setting: str) -> None:
+        """A setting that a release has dropped breaks the job, whether or not playback would apply it."""
+        with contextlib.closing(self._connection.cursor()) as aside:  # an error would abort the job's transaction
+            try:
+                run(aside, f"SELECT current_setting({literal(setting or 'threads')})")
+            except Rejected as rejected:
+                if "unrecognized configuration parameter" in rejected.answer["error"]:
+                    raise
+
     def _run_one(self, sql: str) -> list[Any]:
+        self._confinement.check(sql)
         # Should DuckDB end a statement where we did not, it would run the rest.
         if ";" in sql and self._count(sql) != self._count(sql.replace(";", " ")):
             raise Rejected("the script cannot be split into statements safely")

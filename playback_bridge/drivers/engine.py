@@ -12,6 +12,8 @@ from .statements import Step, steps
 
 Message = dict[str, Any]
 
+LOCK_TIMEOUT_S = 2  # how long a recording waits for a live database
+
 _ORDER = ("schema", "extension", "setting", "type", "sequence", "function", "table", "statistics", "index", "view")
 
 
@@ -28,6 +30,10 @@ class Rejected(Exception):
         self.exists = exists
 
 
+class Forbidden(Rejected):
+    """The statement could reach outside the scratch database, so it was not run."""
+
+
 class Engine(abc.ABC):
     """Works only on a scratch database of its own. Every method raises `Rejected` for what the engine refuses."""
 
@@ -41,6 +47,10 @@ class Engine(abc.ABC):
     @abc.abstractmethod
     def define(self, sql: str) -> None: ...
 
+    def rebuild(self, kind: str, sql: str) -> None:
+        """Make a recorded resource of that kind."""
+        self.define(sql)
+
     @abc.abstractmethod
     def fill(self, statistics: Message) -> None: ...
 
@@ -52,8 +62,8 @@ class Engine(abc.ABC):
     def parse(self, sql: str) -> None: ...
 
     @abc.abstractmethod
-    def set(self, sql: str) -> bool:
-        """Apply a setting until the job ends, or return False if it could reach outside the scratch database."""
+    def set(self, sql: str) -> None:
+        """Apply a setting until the job ends."""
 
     @abc.abstractmethod
     def create_empty(self, head: str, query: str) -> None: ...
@@ -77,7 +87,7 @@ class Engine(abc.ABC):
                 kind, _, subject = name.partition("/")
                 try:
                     if kind != "statistics":
-                        self.define(resources[name])
+                        self.rebuild(kind, resources[name])
                     elif f"table/{subject}" in failed:  # its rows could land in another partition
                         raise Rejected("its table is missing")
                     elif f"table/{subject}" not in self._in_snapshot:
@@ -96,11 +106,22 @@ class Engine(abc.ABC):
 
     def compile(self, request: Message) -> Message:
         script = list(steps(request["script"]))
-        answer = {"status": "ok", "compile_ms": 0.0, "unplanned": 0, "approximate": False}
+        answer: Message = {"status": "ok", "compile_ms": 0.0, "unplanned": 0, "approximate": False}
         only_reads = all(step.action in ("explain", "parse", "skip") for step in script)
+        plans, lacks_a_definition = [], False
         with contextlib.nullcontext() if only_reads else self.undoing():
-            plans = [plan for step in script if (plan := self._take(step, answer))]
-        return {**answer, "plan": "\n\n".join(map("\n".join, plans))}
+            for step in script:
+                try:
+                    plans.append(self._take(step, answer))
+                except Forbidden:
+                    answer["unplanned"] += 1
+                    lacks_a_definition |= step.action in ("define", "create_empty")
+                except Rejected as rejected:
+                    # The statement may only miss what playback did not make, which is no fault of the candidate.
+                    if not lacks_a_definition or rejected.answer["status"] != "error":
+                        raise
+                    answer["unplanned"] += 1
+        return {**answer, "plan": "\n\n".join(map("\n".join, filter(None, plans)))}
 
     def _take(self, step: Step, answer: Message) -> list[str] | None:
         if step.action == "explain":
@@ -113,7 +134,9 @@ class Engine(abc.ABC):
             answer["approximate"] = True
         elif step.action == "define":
             self.define(step.sql)
-        elif step.action != "set" or not self.set(step.sql):
+        elif step.action == "set":
+            self.set(step.sql)
+        else:
             self.parse(step.sql)
-            answer["unplanned"] += step.action != "parse"
+            answer["unplanned"] += step.action == "skip"
         return None

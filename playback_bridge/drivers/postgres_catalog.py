@@ -1,14 +1,21 @@
-"""Reading the definitions and statistics of a PostgreSQL database, in one read-only transaction."""
+"""Reading the definitions and statistics of a PostgreSQL database. Each read is a transaction of its own."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from .engine import Message
-from .postgres_engine import identify, open_connection, run
+from .engine import LOCK_TIMEOUT_S, Message, Rejected
+from .postgres_connection import identify, open_connection, run
 from .statements import quoted
 
 _SAMPLED_ROWS = 300
+_COUNTED_PAGES = 1000
+# Settings are local to the transaction, since a connection pool may hand the session on.
+_BEGIN = f"""
+BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL lock_timeout = '{LOCK_TIMEOUT_S}s';
+SET LOCAL search_path = ''; SET LOCAL DateStyle = ISO; SET LOCAL jit = off
+"""
+_LOCK_NOT_AVAILABLE = "55P03"
 _KINDS = {
     **dict.fromkeys(("int2", "int4", "int8"), "integer"),
     **dict.fromkeys(("numeric", "float4", "float8"), "number"),
@@ -110,9 +117,7 @@ class Catalog:
     def __init__(self, hello: Message) -> None:
         self._connection = open_connection(hello["database"])
         self.name, self.version = identify(self._connection)
-        ((self._path,),) = self._run("SELECT current_schemas(false)::text[]")
-        self._run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-        self._run("SET LOCAL search_path = ''; SET LOCAL DateStyle = ISO; SET LOCAL jit = off")
+        ((self._path,),) = run(self._connection, "SELECT current_schemas(false)::text[]")
         self._tables: dict[str, int] = {}
 
     def definitions(self, _: Message) -> Message:
@@ -125,9 +130,11 @@ class Catalog:
 
     def statistics(self, request: Message) -> Message:
         oid = self._tables[request["resource"]]
-        ((table, root, rows, parts, readable),) = self._run(_TABLE, oid)
+        if not (found := self._run(_TABLE, oid)):
+            raise Rejected("it was dropped")
+        ((table, root, rows, parts, readable),) = found
         if rows <= 0 or not readable:  # it may never have been analysed
-            rows = self._run(f"SELECT count(*) FROM ONLY {table}")[0][0] if readable else 0
+            rows = self._count(table) if readable else 0
         columns = [self._column(table, rows, *column) for column in self._run(_COLUMNS, oid)]
         keys = [key for (key,) in self._run(_KEYS, oid)]
         # A partition's rows go in by way of its root, which knows where each belongs.
@@ -137,7 +144,27 @@ class Catalog:
         self._connection.close()
 
     def _run(self, sql: str, *parameters: object) -> list[Any]:
-        return run(self._connection, sql, *parameters)
+        """A lock lasts until its transaction ends, and all who come after a waiting ALTER TABLE queue behind it."""
+        run(self._connection, _BEGIN)
+        try:
+            return run(self._connection, sql, *parameters)
+        except Rejected as rejected:
+            if not rejected.answer["error"].startswith(_LOCK_NOT_AVAILABLE):
+                raise
+            raise Rejected(
+                f"another session has held a lock for over {LOCK_TIMEOUT_S} s, as a migration does; "
+                "record again when it has finished"
+            ) from None
+        finally:
+            if not self._connection.broken:
+                run(self._connection, "ROLLBACK")
+
+    def _count(self, table: str) -> int:
+        """Count the rows of a small table. Estimate those of a large one, since a scan would hold its lock for long."""
+        ((pages,),) = self._run("SELECT pg_relation_size(%s::regclass) / current_setting('block_size')::int", table)
+        share = min(_COUNTED_PAGES / max(pages, 1), 1)
+        ((rows,),) = self._run(f"SELECT count(*) FROM ONLY {table} TABLESAMPLE SYSTEM ({100 * share}) REPEATABLE (0)")
+        return int(rows / share)
 
     def _column(self, table: str, rows: int, name: str, type_name: str, length: int | None, *known: Any) -> Message:
         nulls, distinct, values, shares, bounds, correlation = known

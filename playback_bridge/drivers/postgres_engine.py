@@ -6,61 +6,24 @@ import contextlib
 import re
 import secrets
 import signal
-import sys
 from collections.abc import Iterator
-from typing import Any
 
 import psycopg
 
-from .engine import Engine, Message, Rejected
+from .engine import Engine, Forbidden, Message, Rejected
+from .postgres_confinement import SCHEMA, Confinement, options_against_login_triggers, powerless_role
+from .postgres_connection import identify, open_connection, rejecting, run
 from .rows import make_rows, rows_to_make
 from .statements import mask, quoted
 
-Connection = psycopg.Connection[Any]
-
 _PREFIX = "retroscope_playback_"
-_LOST = 75  # the exit status that asks for another try: one backend's crash ends all the others too
-_EXISTS = ("42P07", "42710", "42723", "42P16")
 _HARMFUL_SETTING = re.compile(
     r"\b(?:ROLE|AUTHORIZATION|TRANSACTION|ALL|\w*_timeout|transaction_\w+|client_\w+)\b", re.I
 )
 _PARAMETER = re.compile(r"(?<![\w$])\$\d")
 _SAMPLED_ROWS_PER_TARGET = 300
-
-
-def open_connection(dsn: str, **settings: Any) -> Connection:
-    try:
-        return psycopg.connect(dsn, autocommit=True, prepare_threshold=None, client_encoding="UTF8", **settings)
-    except psycopg.OperationalError as error:
-        raise Rejected(str(error).strip()) from None
-    except psycopg.Error:
-        raise Rejected("the PostgreSQL URL is not valid") from None  # libpq's message would quote the password
-
-
-@contextlib.contextmanager
-def rejecting(connection: Connection) -> Iterator[None]:
-    try:
-        yield
-    except psycopg.Error as error:
-        if connection.broken:
-            print(f"the connection to PostgreSQL was lost: {error}", file=sys.stderr)
-            sys.exit(_LOST)
-        where = error.diag
-        stack = f"{where.source_function} in {where.source_file}" if where.source_function else ""
-        status = "timeout" if isinstance(error, psycopg.errors.QueryCanceled) else "error"
-        message = f"{error.sqlstate}: {error}" if error.sqlstate else str(error)
-        raise Rejected(message, stack, status, exists=error.sqlstate in _EXISTS) from None
-
-
-def run(connection: Connection, sql: str, *parameters: object) -> list[Any]:
-    with rejecting(connection):
-        cursor = connection.execute(sql.encode(), parameters or None)
-        return cursor.fetchall() if cursor.description else []
-
-
-def identify(connection: Connection) -> tuple[str, str]:
-    ((release, version),) = run(connection, "SELECT current_setting('server_version'), version()")
-    return f"postgresql-{release.split()[0]}", version
+_STAGED = f"{SCHEMA}.made_up"
+_TYPES = "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute WHERE attrelid = %s::regclass"
 
 
 def normalise(node: Message, depth: int = 0) -> Iterator[str]:
@@ -90,13 +53,21 @@ class PostgreSQL(Engine):
             raise Rejected(f"the server has no database {self._snapshot} to use as the snapshot")
         if not run(self._owner, "SELECT 1 FROM pg_roles WHERE rolname = current_user AND (rolcreatedb OR rolsuper)"):
             raise Rejected("the user needs the CREATEDB privilege, to make a scratch database")
+        self._role = powerless_role(self._owner)
+        if self._role != "pg_database_owner" and not run(
+            self._owner, "SELECT 1 WHERE pg_has_role(%s, 'MEMBER')", self._role
+        ):
+            raise Rejected(f"on PostgreSQL 13 the user must be a member of {self._role}, as which jobs are replayed")
         self._drop_abandoned()
 
     def reset(self, resources: dict[str, str]) -> None:
         self._drop()
         run(self._owner, f"CREATE DATABASE {self._database} TEMPLATE {quoted(self._snapshot or 'template0')}")
-        self._connection = open_connection(self._dsn, dbname=self._database)
+        run(self._owner, f"GRANT ALL ON DATABASE {self._database} TO {self._role}")
+        options = options_against_login_triggers(self._owner, self._snapshot)
+        self._connection = open_connection(self._dsn, dbname=self._database, more_options=options)
         run(self._connection, "SET check_function_bodies = off; SET synchronous_commit = off")
+        self._confined = Confinement(self._connection)
 
     def load(self, request: Message) -> Message:
         run(self._connection, "SET statement_timeout = 0")
@@ -105,15 +76,23 @@ class PostgreSQL(Engine):
         return answer
 
     def define(self, sql: str) -> None:
-        self._run_one(sql)
+        self._confined.run(self._one(sql))
+
+    def rebuild(self, kind: str, sql: str) -> None:
+        if kind == "extension":
+            self._confined.install(self._one(sql))
+            return
+        try:
+            self.define(sql)
+        except Forbidden:
+            if kind != "function":
+                raise
+            self._confined.install(sql)  # it is in an untrusted language, or sets what only a superuser may
 
     def fill(self, statistics: Message) -> None:
-        table, columns = statistics["table"], ", ".join(quoted(column["name"]) for column in statistics["columns"])
+        table, columns = statistics["table"], [column["name"] for column in statistics["columns"]]
         if columns:
-            command = f"COPY {table} ({columns}) FROM STDIN".encode()
-            with rejecting(self._connection), self._connection.cursor().copy(command) as copy:
-                for row in make_rows(statistics):
-                    copy.write_row(row)
+            self._insert(table, columns, statistics)
         # ANALYZE samples at random, which alone can flip a plan. A sample that holds every row is always the same.
         target = rows_to_make(statistics["rows"]) * statistics["parts"] // _SAMPLED_ROWS_PER_TARGET + 1
         run(self._connection, f"SET default_statistics_target = {min(max(target, 100), 10_000)}")
@@ -124,7 +103,8 @@ class PostgreSQL(Engine):
         if generic and self._connection.info.server_version < 160_000:
             self.parse(sql)
             return None, 0
-        ((plans,),) = self._run_one(f"EXPLAIN (FORMAT JSON, SUMMARY{', GENERIC_PLAN' if generic else ''})\n{sql}")
+        options = "FORMAT JSON, SUMMARY" + (", GENERIC_PLAN" if generic else "")
+        plans = self._confined.explain(self._one(f"EXPLAIN ({options})\n{sql}"))
         plans = [plan for plan in plans if isinstance(plan, dict)]  # a rule can add statements, or take them away
         return [line for plan in plans for line in normalise(plan["Plan"])], sum(p["Planning Time"] for p in plans)
 
@@ -134,14 +114,14 @@ class PostgreSQL(Engine):
             if result.status != psycopg.pq.ExecStatus.COMMAND_OK:
                 raise psycopg.errors.error_from_result(result)
 
-    def set(self, sql: str) -> bool:
+    def set(self, sql: str) -> None:
         if _HARMFUL_SETTING.search(sql):
-            return False
-        self._run_one(sql)
-        return True
+            self.parse(sql)
+            raise Forbidden("the setting would change the session that playback works in")
+        self.define(sql)
 
     def create_empty(self, head: str, query: str) -> None:
-        self._run_one(f"{head} {query}\nWITH NO DATA")
+        self.define(f"{head} {query}\nWITH NO DATA")
 
     @contextlib.contextmanager
     def undoing(self) -> Iterator[None]:
@@ -156,10 +136,25 @@ class PostgreSQL(Engine):
             self._drop()
         self._owner.close()
 
-    def _run_one(self, sql: str) -> list[Any]:
+    def _one(self, sql: str) -> str:
         if ";" in sql:
             self.parse(sql)  # refuses several statements, should the server end one where we did not
-        return run(self._connection, sql)
+        return sql
+
+    def _insert(self, table: str, columns: list[str], statistics: Message) -> None:
+        """COPY cannot be confined, so it fills a table of text, which has no code to run."""
+        types = dict(run(self._connection, _TYPES, table))
+        texts = ", ".join(f"{quoted(name)} text" for name in columns)
+        run(self._connection, f"CREATE UNLOGGED TABLE {_STAGED} ({texts})")
+        try:
+            with rejecting(self._connection), self._connection.cursor().copy(f"COPY {_STAGED} FROM STDIN") as copy:
+                for row in make_rows(statistics):
+                    copy.write_row(row)
+            values = ", ".join(f"{quoted(name)}::{types.get(name, 'text')}" for name in columns)
+            target = f"{table} ({', '.join(map(quoted, columns))})"
+            self.define(f"INSERT INTO {target} OVERRIDING SYSTEM VALUE SELECT {values} FROM {_STAGED}")
+        finally:
+            run(self._connection, f"DROP TABLE {_STAGED}")
 
     def _drop(self) -> None:
         if self._connection is not self._owner:

@@ -12,7 +12,7 @@ def _pattern(text: str) -> re.Pattern[str]:
 
 
 _OPENING = re.compile(r"""--|/\*|['"$]""")
-_CLOSED = re.compile(r"""--[^\n\r]*|'[^']*'?|"[^"]*"?|(?<![\w$])(\$(?:[^\W\d]\w*)?\$).*?(?:\1|\Z)""", re.S)
+_CLOSED = re.compile(r"""--[^\n\r]*|(?:'[^']*'?)+|(?:"[^"]*"?)+|(?<![\w$])(\$(?:[^\W\d]\w*)?\$).*?(?:\1|\Z)""", re.S)
 _ESCAPED = re.compile(r"(?<=(?<!\w)[eE])'(?:[^'\\]|\\.|'')*'?", re.S)
 _COMMENT_MARK = re.compile(r"/\*|\*/")
 
@@ -40,9 +40,9 @@ class Step(NamedTuple):
     head: str = ""  # of `create_empty`, whose `sql` is the query: CREATE TABLE name AS
 
 
-def mask(sql: str) -> str:
-    """Return text of the same length, with comments blanked and the inside of quotes filled."""
-    parts, done, at = [], 0, 0
+def quotations(sql: str) -> Iterator[tuple[int, int]]:
+    """Give the start and end of each comment, literal and quoted name."""
+    at = 0
     while opening := _OPENING.search(sql, at):
         start = opening.start()
         if opening[0] == "/*":
@@ -52,9 +52,15 @@ def mask(sql: str) -> str:
         else:
             at = start + 1
             continue
-        filling = " " * (at - start) if len(opening[0]) == 2 else "'" * (at - start)
-        parts += [sql[done:start], filling]
-        done = at
+        yield start, at
+
+
+def mask(sql: str) -> str:
+    """Return text of the same length, with comments blanked and the inside of quotes filled."""
+    parts, done = [], 0
+    for start, end in quotations(sql):
+        parts += [sql[done:start], (" " if sql[start] in "-/" else "'") * (end - start)]
+        done = end
     return "".join([*parts, sql[done:]])
 
 

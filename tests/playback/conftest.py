@@ -2,6 +2,7 @@ import duckdb
 import pytest
 
 from tests.support.playback import CACHE, Bench
+from tests.support.postgres import Postgres
 
 
 @pytest.fixture(autouse=True)
@@ -20,3 +21,15 @@ def bench(tmp_path):
 @pytest.fixture
 def notes(tmp_path):
     return tmp_path / "notes.jsonl"
+
+
+@pytest.fixture(scope="session")
+def old_server(servers_allowed):
+    with Postgres(17) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def new_server(servers_allowed):
+    with Postgres(18) as server:
+        yield server

@@ -5,6 +5,8 @@ import shlex
 import sys
 from pathlib import Path
 
+import psycopg
+
 import retroscope
 from tests.support.command_line import run
 from tests.support.servers import ROOT
@@ -54,6 +56,13 @@ class Bench:
 
     def keys(self, query):
         return sorted({row["key"] for row in retroscope.open(self.store).query(query).rows()})
+
+
+def execute(url, sql):
+    """Run SQL in a PostgreSQL session of its own, and return the rows of its first statement."""
+    with psycopg.connect(url, autocommit=True) as connection:
+        cursor = connection.execute(sql.encode())
+        return cursor.fetchall() if cursor.description else None
 
 
 def stand_in(name, notes):
