@@ -19,6 +19,12 @@ from playback_bridge.model import PlaybackError
 _LAUNCH = str(Path(__file__).with_name("drivers") / "launch.py")
 _NAMED = re.compile(r"([\w.+-]{1,100})=(?!=)(.+)", re.S)
 _RELEASE = re.compile(r"duckdb==(\d[\w.]*)")
+# libpq ends a password at its first `@` or `/`, and takes the rest for a host or database, which its errors quote.
+_UNAMBIGUOUS_URL = re.compile(
+    r"postgres(?:ql)?://(?:(?![^@/]*[?&]password=)[^@/]*@)?(?:(?:\[[^]@/]*\]|[^@/?:,]*+)(?::\d*+)?(?:,|(?=[/?]|$)))++"
+    r"(?:/[^@?]*(?:\?.*)?|\?[^@]*)?",
+    re.S,
+)
 _FORMS = "duckdb==VERSION, the path of a Python that has DuckDB, postgresql://..., or command:PROGRAM ARGUMENTS"
 
 
@@ -57,6 +63,8 @@ def parse_candidate(text: str) -> Candidate:
     if release := _RELEASE.fullmatch(spec):
         return Candidate("release", release[1], name)
     if is_postgres(spec):
+        if not _UNAMBIGUOUS_URL.fullmatch(spec):
+            raise PlaybackError("the PostgreSQL URL is not valid; in a name or password, write @ as %40 and / as %2F")
         return Candidate("postgres", spec, name)
     if spec.startswith("command:"):
         try:
@@ -66,7 +74,7 @@ def parse_candidate(text: str) -> Candidate:
             raise PlaybackError(f"a candidate's command cannot be read: {error}") from None
     elif python := shutil.which(spec):
         return Candidate("python", shlex.quote(str(Path(python).absolute())), name)
-    shown = "" if re.search(r"://|password", text) else f"{text!r} is not a candidate: "
+    shown = "" if re.search(r"://|password|@", text) else f"{text!r} is not a candidate: "
     raise PlaybackError(f"{shown}a candidate is {_FORMS}")
 
 

@@ -15,8 +15,9 @@ import msgspec
 
 from playback_bridge.candidates import Candidate
 from playback_bridge.model import Outcome, PlaybackError
+from playback_bridge.passwords import hide_in_prose
 
-T = TypeVar("T")
+T = TypeVar("T", bound=msgspec.Struct)
 
 PROTOCOL = 1
 _LONGEST_ANSWER_BYTES = 64 << 20
@@ -92,7 +93,7 @@ class Channel:
                 received += data
                 if len(received) > _LONGEST_ANSWER_BYTES:
                     raise ValueError(f"it is longer than the limit of {_LONGEST_ANSWER_BYTES:,} bytes")
-            return msgspec.json.decode(received, type=answer_type)
+            return _without_passwords(msgspec.json.decode(received, type=answer_type))
         except TimeoutError:
             lost = Lost(Outcome("timeout", error=f"no answer within {timeout_s:g} s"))
         except BrokenPipeError:
@@ -135,6 +136,19 @@ class Channel:
         except subprocess.TimeoutExpired:
             return Lost(Outcome("crash", error="it closed its standard input or output"))
         self._stderr.seek(max(self._stderr.seek(0, os.SEEK_END) - _STDERR_BYTES, 0))
-        stack = self._stderr.read().decode(errors="replace").strip()
+        stack = hide_in_prose(self._stderr.read().decode(errors="replace").strip())
         error = f"it exited with status {status}" if status >= 0 else f"it was ended: {signal.strsignal(-status)}"
         return Lost(Outcome("crash", error=error, stack=stack), worth_retrying=status in _NOT_THE_JOBS_FAULT)
+
+
+def _without_passwords(answer: T) -> T:
+    """Hide them in each text that the answer has of its own. A driver cannot, since it cannot import `retrolog`."""
+
+    def hidden(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(hidden, value))
+        if isinstance(value, dict):
+            return {name: hide_in_prose(text) if isinstance(text, str) else text for name, text in value.items()}
+        return hide_in_prose(value) if isinstance(value, str) else value
+
+    return msgspec.structs.replace(answer, **{name: hidden(getattr(answer, name)) for name in answer.__struct_fields__})

@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 
 from playback_bridge.model import Case, Job, Outcome, PlaybackError
+from playback_bridge.passwords import hide_in_sql
 from playback_bridge.repository import Repository
 
 _FORMAT = 1
@@ -78,7 +79,7 @@ class Journal:
                     row = name, date, batch, owner, where, priority, catalog
                     self._db.execute("INSERT OR IGNORE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, NULL, NULL)", row)
                 self._take_resources(repository.rows("resources", batch), batch)
-            self._db.executemany("UPDATE contents SET content = ?2 WHERE digest = ?1", repository.contents())
+            self._take_contents(repository.contents())
             header.jobs = self._count("jobs")
             if not header.jobs:
                 others = ", except of another engine" if header.of_other_engines else ""
@@ -128,6 +129,13 @@ class Journal:
                 new = {*resources.values()} - wanted
                 wanted |= new
                 self._db.executemany("INSERT OR IGNORE INTO contents VALUES (?, NULL)", zip([script, *new]))
+
+    def _take_contents(self, rows: Iterator[tuple[Any, ...]]) -> None:
+        for digest, content in rows:
+            if self._db.execute("SELECT 1 FROM contents WHERE digest = ?", [digest]).fetchone():
+                # Other programs may write a repository, and earlier versions left passwords in. Statistics are JSON.
+                content = content if content.startswith('{"') else hide_in_sql(content)
+                self._db.execute("UPDATE contents SET content = ? WHERE digest = ?", [content, digest])
 
     def _case(self, column: str, value: object) -> Case:
         query = f"SELECT {_JOB}, catalog, resources FROM jobs WHERE {column} = ?"

@@ -15,9 +15,11 @@ import msgspec
 from playback_bridge.candidates import Candidate
 from playback_bridge.channel import Channel, Lost
 from playback_bridge.model import Case, Job, PlaybackError, digest
+from playback_bridge.passwords import hide_in_sql, hide_in_statistics
 from playback_bridge.repository import Repository
 
 _BATCH_JOBS = 5000
+_TRIES = 3
 _PATIENCE_S = 6 * 3600
 _WORD = re.compile(r"\w+")
 
@@ -34,6 +36,10 @@ class _Answer(msgspec.Struct):
     definitions: list[Definition] = []
     statistics: dict[str, Any] = {}
     error: str = ""
+
+
+class _ReaderLost(PlaybackError):
+    """Its process is gone, so it cannot be asked again."""
 
 
 class Catalog:
@@ -71,39 +77,72 @@ def record(folder: Path, jobs: Callable[[], Iterator[Job]], reader: Candidate, d
     """Return how many jobs there were. They are read twice, so that bad input is refused before any is stored."""
     with contextlib.closing(Channel(reader)) as channel:
         channel.greet(record=True, database=database)
-        catalog = Catalog(_ask(channel, op="definitions").definitions)
-        needed, ids = set(), set()
-        for job in jobs():
-            needed.update(catalog.inputs(job.script))
-            ids.add(job.id)
-        if not ids:
-            raise PlaybackError("the input holds no jobs")
-        repository = Repository(folder, create=True)
-        contents: dict[str, str] = {}
-        resources: dict[str, dict[str, str]] = {}
-        for name in sorted(needed):
-            texts = {name: catalog.definitions[name].sql}
-            if catalog.definitions[name].measured:
-                statistics = _ask(channel, op="statistics", resource=name).statistics
-                texts[f"statistics/{name.partition('/')[2]}"] = json.dumps(statistics)
-            resources[name] = {resource: digest(text) for resource, text in texts.items()}
-            contents |= {digest(text): text for text in texts.values()}
+        catalog, ids, inputs = _read_inputs(channel, jobs)
+    repository = Repository(folder, create=True)
+    contents = {digest(text): text for texts in inputs.values() for text in texts.values()}
+    resources = {name: {resource: digest(text) for resource, text in texts.items()} for name, texts in inputs.items()}
     cases = (
         Case(job, catalog.digest, dict(pair for name in catalog.inputs(job.script) for pair in resources[name].items()))
         for job in jobs()
         if job.id in ids  # a log that is still being written may have grown
-        and needed.issuperset(catalog.inputs(job.script))
+        and all(name in inputs for name in catalog.inputs(job.script))
     )
     while batch := list(itertools.islice(cases, _BATCH_JOBS)):
         repository.add(batch, contents, reader.engine or "")
     return len(ids)
 
 
+def _read_inputs(
+    channel: Channel, jobs: Callable[[], Iterator[Job]]
+) -> tuple[Catalog, set[str], dict[str, dict[str, str]]]:
+    """Return the catalog, the jobs' ids, and the texts of each definition that they need and of its statistics.
+
+    Nothing is locked between two reads. So the definitions are read again at the end, and must not have changed.
+    """
+    catalog = _read_catalog(channel)
+    for _ in range(_TRIES):
+        needed, ids = set(), set()
+        for job in jobs():
+            needed.update(catalog.inputs(job.script))
+            ids.add(job.id)
+        if not ids:
+            raise PlaybackError("the input holds no jobs")
+        inputs, failure = {}, None
+        try:
+            inputs = {name: _read_texts(channel, catalog.definitions[name]) for name in sorted(needed)}
+        except _ReaderLost:
+            raise
+        except PlaybackError as error:  # as when the table was dropped
+            failure = error
+        before, catalog = catalog, _read_catalog(channel)
+        if all(catalog.definitions.get(name) == before.definitions[name] for name in needed):
+            if not failure:
+                return before, ids, inputs
+        else:
+            failure = PlaybackError("the database's definitions kept changing while they were read; record again later")
+    assert failure
+    raise failure
+
+
+def _read_catalog(channel: Channel) -> Catalog:
+    definitions = _ask(channel, op="definitions").definitions
+    return Catalog(msgspec.structs.replace(one, sql=hide_in_sql(one.sql)) for one in definitions)
+
+
+def _read_texts(channel: Channel, definition: Definition) -> dict[str, str]:
+    name = definition.resource
+    if not definition.measured:
+        return {name: definition.sql}
+    statistics = _ask(channel, op="statistics", resource=name).statistics
+    hide_in_statistics(statistics)
+    return {name: definition.sql, f"statistics/{name.partition('/')[2]}": json.dumps(statistics)}
+
+
 def _ask(channel: Channel, **request: str) -> _Answer:
     try:
         answer = channel.ask(request, _Answer, _PATIENCE_S)
     except Lost as lost:
-        answer = _Answer(error=str(lost))
+        raise _ReaderLost(f"{request.get('resource', 'the database')} cannot be read: {lost}") from None
     if answer.error:
         raise PlaybackError(f"{request.get('resource', 'the database')} cannot be read: {answer.error}")
     return answer

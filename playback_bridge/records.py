@@ -14,6 +14,7 @@ from typing import Any, TextIO, TypeVar
 import msgspec
 
 from playback_bridge.model import PlaybackError
+from playback_bridge.passwords import hide_in_prose
 
 T = TypeVar("T")
 
@@ -47,7 +48,7 @@ def convert(place: str, record: dict[str, Any], kind: type[T]) -> T:
         return msgspec.convert(record, kind, strict=False)
     except msgspec.ValidationError as error:
         if at := re.fullmatch(r"(Expected .*?)(?:, got `\w+`)? - at `\$\.(\w+)`", str(error)):
-            raise PlaybackError(f"{place}: {at[2]} cannot be {record[at[2]]!r:.60}. {at[1]}") from None
+            raise PlaybackError(f"{place}: {at[2]} cannot be {_excerpt(record[at[2]])}. {at[1]}") from None
         raise PlaybackError(f"{place}: {error!s:.200}") from None
 
 
@@ -96,12 +97,17 @@ def _header(line: str, telling: Sequence[str]) -> tuple[list[str], str]:
         names = [_field(cell) for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
         if any(name in names for name in telling):
             if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
-                raise ValueError(f"the header has two columns named {repeated[0]!r:.60}")
+                raise ValueError(f"the header has two columns named {_excerpt(repeated[0])}")
             return names, separator
     raise ValueError(
         f"the file must begin with a JSON object, one a line, or with a CSV header that has the column {telling[0]}, "
-        f"but it begins with {line.strip()!r:.60}"
+        f"but it begins with {_excerpt(line.strip())}"
     )
+
+
+def _excerpt(value: object) -> str:
+    """A password is hidden before the text is cut, since half of a URL does not show where its password is."""
+    return (repr(hide_in_prose(value)) if isinstance(value, str) else hide_in_prose(repr(value)))[:60]
 
 
 def _field(name: str) -> str:

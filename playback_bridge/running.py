@@ -20,6 +20,7 @@ from playback_bridge.model import Job, Outcome, PlaybackError, digest
 from playback_bridge.replay import Task
 from playback_bridge.repository import Repository
 from playback_bridge.session import Setup
+from retrolog.redaction import redact
 
 DEFAULT_DAYS = 30
 DEFAULT_TIMEOUT_S = 60.0
@@ -108,7 +109,7 @@ def _begin_or_resume(
 ) -> Header:
     chosen = selection.repository.folder.resolve(), selection.first, selection.last, selection.environment
     # A URL is left out, since it may hold a password. The server's version stands for it.
-    targets = [candidate.target for candidate in setup.candidates if candidate.kind != "postgres"]
+    targets = [redact(candidate.target) for candidate in setup.candidates if candidate.kind != "postgres"]
     identity = digest(repr((chosen, versions, targets, setup.snapshot, setup.timeout_s)))
     if journal.header and not journal.header.finished and not restart:
         if journal.header.identity != identity:

@@ -11,7 +11,9 @@ from typing import Annotated, Any
 import msgspec
 
 from playback_bridge.model import Job, PlaybackError, digest
+from playback_bridge.passwords import hide_in_sql
 from playback_bridge.records import LONGEST_CHARACTERS, convert, read_records
+from retrolog.urls import has_login
 
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=250)]  # which is at most the 1,024 bytes of a key
 
@@ -96,5 +98,8 @@ def _job(place: str, fields: dict[str, Any]) -> Job:
         raise PlaybackError(f"{place}: the script holds a NUL character")
     if re.search("[\ud800-\udfff]", f"{entry.id}{entry.owner}{entry.environment}"):
         raise PlaybackError(f"{place}: a name is not UTF-8")
-    name = f"q-{digest(repr((entry.owner, entry.environment, entry.query)), 16)}" if entry.id is None else str(entry.id)
-    return Job(name, str(date), entry.owner, entry.environment, entry.priority, entry.query)
+    if any(has_login(str(name)) for name in (entry.id, entry.owner, entry.environment)):
+        raise PlaybackError(f"{place}: a job's id, owner or environment cannot be a URL with a password")
+    script = hide_in_sql(entry.query)
+    name = f"q-{digest(repr((entry.owner, entry.environment, script)), 16)}" if entry.id is None else str(entry.id)
+    return Job(name, str(date), entry.owner, entry.environment, entry.priority, script)

@@ -148,12 +148,15 @@ def run(
     from playback_bridge.journal import Journal
     from playback_bridge.repository import Repository
     from playback_bridge.session import Setup
+    from retrolog.urls import is_misplaced_url
     from retroscope.output.progress import ProgressBar
     from retroscope.output.terminal import Screen
     from retroscope.output.text import count
 
     if timeout and timeout > _LONGEST_TIMEOUT_S:
         raise Refused("--timeout may be at most a day")
+    if snapshot and is_misplaced_url(snapshot):
+        raise Refused("--snapshot takes a DuckDB file, or the name of a database on the candidate's server, not a URL")
     validators = _validators(validator, fail_on)
     setup = Setup(tuple(map(parse_candidate, candidate)), snapshot, timeout or running.DEFAULT_TIMEOUT_S)
     selection = running.Selection(Repository(repository), first_date, last_date, environment)
