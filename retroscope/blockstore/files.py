@@ -23,10 +23,11 @@ def _file_system(url: str) -> tuple[fs.FileSystem, str]:
     try:
         if "://" in url:
             check_url(url)
-            return fs.FileSystem.from_uri(_with_delayed_open(url) if url.startswith("s3://") else url)
-        if not is_misplaced_url(url):
-            return fs.FileSystem.from_uri(Path(url).resolve())
-        reason = f"{url} is neither a folder nor a whole URL; give a URL as text, such as s3://BUCKET/PREFIX"
+        elif is_misplaced_url(url):
+            raise ValueError(f"{url} is neither a folder nor a whole URL; give a URL as text, like s3://BUCKET/PREFIX")
+        place = _with_delayed_open(url) if url.startswith("s3://") else url
+        system, root = fs.FileSystem.from_uri(place if "://" in url else Path(url).resolve())
+        return system, root
     except (pa.ArrowException, OSError, ValueError) as error:
         reason = str(error)
     # Raised out here so that Arrow's error, which quotes the URL with its keys, is not this one's context.
