@@ -85,26 +85,31 @@ def test_it_runs_in_a_hosts_loop_and_leaves_no_task_or_server(kafka, store):
 @pytest.mark.parametrize("moment", ["before it runs", "while its consumer's thread starts"])
 def test_a_stop_before_it_has_started_returns(kafka, store, monkeypatch, moment):
     ingest = Ingest(parse_topic(kafka.url()), Store.open(store, create=True))
-    start_thread, stop_thread = ServiceThread._start_thread, _ConsumerThread.stop
-    stopping, overtaken = threading.Event(), []
+    start_thread, ask_to_stop, stop_thread = ServiceThread._start_thread, _ConsumerThread.stop, ServiceThread.stop
+    asked, order = threading.Event(), []
 
-    def start_once_stopping(thread):
+    def start_once_asked_to_stop(thread):
         ingest.stop(drain_s=0)
-        overtaken.append(stopping.wait(60))
+        order.append("started" if asked.wait(60) else "never asked to stop")
         start_thread(thread)
 
-    async def stop(thread):
-        asyncio.get_running_loop().call_soon(stopping.set)  # once the stop has got as far as it can without waiting
+    async def asking(thread):
+        asyncio.get_running_loop().call_soon(asked.set)  # once the stop has got as far as it can without waiting
+        await ask_to_stop(thread)
+
+    async def stopping(thread):
+        order.append("stopped")  # a thread that has not started would miss this
         await stop_thread(thread)
 
     if moment == "before it runs":
         ingest.stop(drain_s=0)
     else:
-        monkeypatch.setattr(ServiceThread, "_start_thread", start_once_stopping)
-        monkeypatch.setattr(_ConsumerThread, "stop", stop)
+        monkeypatch.setattr(ServiceThread, "_start_thread", start_once_asked_to_stop)
+        monkeypatch.setattr(_ConsumerThread, "stop", asking)
+        monkeypatch.setattr(ServiceThread, "stop", stopping)
     threads = set(threading.enumerate())
     asyncio.run(ingest.run())
-    assert moment == "before it runs" or overtaken == [True]
+    assert moment == "before it runs" or order[:2] == ["started", "stopped"]
     assert {gap.cause for gap in gaps(store)} == {"unread"}
     wait_for(lambda: set(threading.enumerate()) <= threads, "its threads to end", timeout_s=10)
 
