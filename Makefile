@@ -28,22 +28,22 @@ lint: $(READY)
 	$(BIN)/lint-imports --no-logo
 
 # There are more workers than cores, because many tests wait.
-quick-tests: $(READY)
+quick-tests: .venv/compiled
 	$(BIN)/pytest -n $(or $(WORKERS),$$(($(CORES) + 1))) -m 'not server' $(TESTS)
 
-all-tests: $(READY) $(if $(TESTS),,parts)
+all-tests: .venv/compiled $(if $(TESTS),,parts)
 	$(BIN)/pytest -n $(or $(WORKERS),$$(($(CORES) + 2))) $(TESTS)
 
 parts: $(READY)
 	$(BIN)/python -m tools.parts $(ONLY)
 
-# Runs the tests that need no server, or those of TESTS, on the lowest version of each dependency that is allowed.
+# Runs the tests on the lowest version of each dependency. The one left out replays an upgrade to DuckDB 2.
 lowest: $(BIN)/uv
 	$(UV) venv --clear --seed --python .venv build/lowest
-	$(BIN)/uv pip compile --no-deps --resolution lowest-direct --only-binary :all: --python .venv \
-		--extra kafka --extra dask --extra playback --extra learner pyproject.toml > build/lowest/versions.txt
+	$(UV) pip compile --no-deps --resolution lowest-direct --only-binary :all: --python .venv \
+		--extra kafka --extra dask --extra playback --extra learner --output-file build/lowest/versions.txt pyproject.toml
 	$(UV) pip install --python build/lowest --constraint build/lowest/versions.txt --editable '.[dev]'
-	build/lowest/bin/pytest -n $(or $(WORKERS),$$(($(CORES) + 1))) $(or $(TESTS),-m 'not server')
+	build/lowest/bin/pytest -n $(or $(WORKERS),$$(($(CORES) + 2))) -k 'not demo_finds_real_breaks' $(TESTS)
 
 fuzz: .venv/ready-to-fuzz
 	for target in $(or $(ONLY),rql frames jsonl csv parquet regex); do \
@@ -62,6 +62,11 @@ zookeeper: $(READY)
 # Moves every dependency to its newest version.
 pin: $(BIN)/uv
 	$(UV) pip compile --upgrade --extra dev --extra fuzz --no-header --no-annotate --output-file constraints.txt pyproject.toml
+
+# Compiles what the tests import once, not in every worker at once. The run that follows reports any error.
+.venv/compiled: $(READY)
+	$(BIN)/pytest --collect-only > /dev/null || true
+	touch $@
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

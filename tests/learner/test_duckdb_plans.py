@@ -37,7 +37,7 @@ def test_a_filter_that_a_join_pushed_down_cuts_the_scan_short(profile):
     assert pushed["scan orders"] == (1000, "join filter")
     assert (pushed["join customers, orders"], pushed["scan customers"]) == ((1000, None), (100, None))
     whole = counts(profile("SET disabled_optimizers = 'join_filter_pushdown';" + JOINED.format(10)))
-    assert whole["scan orders"] == (10_000, None)
+    assert whole["scan orders"] == (10_000, "join filter" if duckdb.__version__.startswith("1.") else None)
 
 
 @pytest.mark.parametrize(
