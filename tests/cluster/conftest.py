@@ -16,8 +16,8 @@ def store(tmp_path):
     return tmp_path / "store"
 
 
-@pytest.fixture(scope="session", autouse=True)
+@pytest.fixture(autouse=True)
 def s3_started_early(request):
     """SeaweedFS takes no data in its first 15 seconds, so it spends them beside other tests."""
-    if any("s3" in test.fixturenames for test in request.session.items):
+    if "kafka" in request.fixturenames and any("s3" in test.fixturenames for test in request.session.items):
         request.getfixturevalue("s3")

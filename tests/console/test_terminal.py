@@ -31,7 +31,7 @@ def store(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def server(store):
+def server(servers_allowed, store):
     with Serving(store, token="test-only-token") as serving:
         yield serving
 
@@ -44,7 +44,7 @@ def opened(state, *options, **settings):
 
 
 @pytest.fixture(scope="module", params=["store", "server"])
-def running(request, tmp_path_factory, store):
+def running(servers_allowed, request, tmp_path_factory, store):
     place = store if request.param == "store" else request.getfixturevalue("server").url
     state = tmp_path_factory.mktemp("state")
     with opened(state, f"--{request.param}", place, RETROSCOPE_TOKEN="test-only-token") as terminal:

@@ -23,6 +23,7 @@ def test_is_expected_to_fail(): assert False
 NEEDS = """
 import pytest
 from tests.support.postgres import Postgres
+from tests.support.serving import Serving
 
 @pytest.fixture
 def database(servers_allowed): pass
@@ -32,6 +33,11 @@ def test_needs_nothing(): pass
 def test_says_what_it_needs(database): pass
 
 def test_does_not_say(): Postgres(17)
+
+def test_serves(): Serving("absent").__enter__()
+
+@pytest.mark.parametrize("place", ["folder", "s3"])
+def test_case(request, place): pass
 """
 
 
@@ -61,5 +67,10 @@ def test_a_skip_is_a_failure(tmp_path):
 def test_a_test_that_needs_a_server_is_left_out_or_fails(tmp_path):
     (tmp_path / "test_some.py").write_text(NEEDS)
     outcomes, output = run_pytest(tmp_path, "-m", "not server")
-    assert outcomes == {"test_needs_nothing": "PASSED", "test_does_not_say": "FAILED"}
-    assert "must use the fixture servers_allowed" in output
+    assert outcomes == {
+        "test_needs_nothing": "PASSED",
+        "test_does_not_say": "FAILED",
+        "test_serves": "FAILED",
+        "test_case[folder]": "PASSED",
+    }
+    assert len(re.findall(r"^E .*must use the fixture servers_allowed", output, re.M)) == 2

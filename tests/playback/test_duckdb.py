@@ -36,7 +36,7 @@ def shop(bench):
     return bench
 
 
-def test_the_demo_finds_real_breaks_and_rql_names_the_same_jobs(tmp_path):
+def test_the_demo_finds_real_breaks_and_rql_names_the_same_jobs(servers_allowed, tmp_path):
     ran = run("playback", "demo", "--store", tmp_path / "store", "--candidate", f"new={sys.executable}")
     assert ran.status == 0, ran.err
     bench = Bench(tmp_path, None)

@@ -13,7 +13,7 @@ print(*sorted({file.parts[0] for file in importlib.metadata.files("retrolog") if
 """
 
 
-def test_the_client_installs_alone_from_a_git_url(tmp_path):
+def test_the_client_installs_alone_from_a_git_url(servers_allowed, tmp_path):
     def run(*command):
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr

@@ -17,6 +17,8 @@ from tests.support.command_line import COMMAND, run
 from tests.support.servers import wait_for
 from tests.support.terminal import CTRL_C, Terminal
 
+pytestmark = pytest.mark.usefixtures("servers_allowed")
+
 
 @contextlib.contextmanager
 def live_demo(folder, *options):

@@ -50,7 +50,7 @@ def test_the_commands_that_need_no_broker(clone, page, count):
         assert_runs(arguments, shown)
 
 
-def test_the_server_page(clone):
+def test_the_server_page(servers_allowed, clone):
     (clone / "monitors.toml").write_text(blocks("docs/monitors.md", "toml")[0])
     (serve, _), *others = command_lines("docs/server.md")
     assert serve == ["serve", "--store", "traces"]

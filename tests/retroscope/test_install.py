@@ -25,7 +25,7 @@ def run(folder, *command):
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
+def folder(servers_allowed, tmp_path_factory):
     """Holds `venv`, which is empty at first, and `repo`, a repository of the checkout's files as they are now."""
     folder = tmp_path_factory.mktemp("install")
     for name in run(ROOT, "git", "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0"):

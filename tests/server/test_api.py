@@ -18,6 +18,8 @@ from tests.support.serving import Serving
 from tests.support.stored import commit_writes
 from tests.support.stores import write
 
+pytestmark = pytest.mark.usefixtures("servers_allowed")
+
 ENDLESS = "SELECT x FROM log WHEN EXISTS a, b, c, d IN x : (a * b * c = d + 0.5)"
 TOKEN = "test-only-token"
 

@@ -11,6 +11,8 @@ from tests.support.command_line import COMMAND
 from tests.support.servers import free_ports, wait_for
 from tests.support.serving import Serving
 
+pytestmark = pytest.mark.usefixtures("servers_allowed")
+
 
 @pytest.fixture
 def monitors(tmp_path):

@@ -28,6 +28,8 @@ from tests.support.serving import Serving
 from tools.fuzz import queries
 from tools.fuzz.trees import mutate_tree
 
+pytestmark = pytest.mark.usefixtures("servers_allowed")
+
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 30))
 SETTINGS = settings(
     max_examples=EXAMPLES,

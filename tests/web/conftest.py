@@ -21,7 +21,7 @@ def browser(servers_allowed):
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
+def server(servers_allowed, tmp_path_factory):
     folder = tmp_path_factory.mktemp("incident")
     store_incident(folder)
     with Serving(folder) as serving:

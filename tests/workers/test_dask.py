@@ -51,7 +51,7 @@ class Cluster:
 
 
 @pytest.fixture(scope="module")
-def dask(tmp_path_factory):
+def dask(servers_allowed, tmp_path_factory):
     cluster = Cluster(tmp_path_factory.mktemp("dask"))
     try:
         cluster.add_worker("first")
