@@ -10,16 +10,17 @@ from pathlib import Path
 
 import retrolog
 from benchmarks.figures import Figure
-from learner_bridge import Advisor, feedback_file
+from learner_bridge import Advisor
 from learner_bridge.demo.engines import PostgreSQL, in_postgres
-from learner_bridge.demo.experiment import HELD_OUT_DAYS, Accuracy, Experiment, Race
+from learner_bridge.demo.experiment import HELD_OUT_DAYS, Accuracy, Experiment, Runtimes
 from learner_bridge.demo.shop import Shop
-from learner_bridge.feedback import Feedback
+from learner_bridge.feedback import feedback_file
+from learner_bridge.feedback.registry import Feedback
+from learner_bridge.feedback.service import models_for
+from learner_bridge.models.training import Training
+from learner_bridge.models.trial import run_trial
+from learner_bridge.plans.telemetry import flatten, read_plan
 from learner_bridge.postgres import explain
-from learner_bridge.preproduction import run_trial
-from learner_bridge.service import models_for
-from learner_bridge.telemetry import flatten, read_plan
-from learner_bridge.training import Training
 from tests.support.hint_plan import hinting_postgres
 
 SEEDS = (4, 5, 6)  # not those that were looked at while the learner was designed
@@ -45,7 +46,7 @@ def _held_out(name: str, engine: PostgreSQL, days: Experiment, trained: Training
     _, validated = feedback_file.update(path, trained.applied_to, create=True)
     trial = run_trial(engine.connection, validated, days.one_job_a_pipeline())
     _, accepted = feedback_file.update(path, trial.applied_to)
-    race, rows = Race(), []
+    race, rows = Runtimes(), []
     with retrolog.connect(str(folder / "store"), "postgresql") as node, Advisor(path, node) as advisor:
         for job in (job for _ in range(HELD_OUT_DAYS) for job in days.next_day()):
             rows += days.profile(job.tagged)
@@ -78,7 +79,7 @@ def _look_up(engine: PostgreSQL, days: Experiment, trained: Training, path: Path
     large = Feedback().with_models(trained.version, trained.lineage, trained.models | padding)
     feedback_file.update(path, lambda _: large, create=True)
     started = time.perf_counter()
-    watched = feedback_file.Watched(path)
+    watched = feedback_file.FeedbackCache(path)
     load_s = time.perf_counter() - started
     times_ms = []
     for plan in [explain(engine.connection, sql) for sql in days.one_job_a_pipeline().values()] * 50:

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 
 import retrolog
 from learner_bridge.errors import LearnerError
-from learner_bridge.feedback import Feedback
-from learner_bridge.feedback_file import Watched
-from learner_bridge.health import Health
-from learner_bridge.hints import has_hints, tags, with_hints, with_tags
-from learner_bridge.telemetry import Row, flatten, read_plan
+from learner_bridge.feedback.feedback_file import FeedbackCache
+from learner_bridge.feedback.health import HealthReporter
+from learner_bridge.feedback.registry import Feedback
+from learner_bridge.plans.hints import has_hints, tags, with_hints, with_tags
+from learner_bridge.plans.telemetry import Row, flatten, read_plan
 
 if TYPE_CHECKING:
     from learner_bridge.postgres import Connection
@@ -31,8 +31,8 @@ class Advisor:
     """
 
     def __init__(self, feedback: str | os.PathLike[str], node: retrolog.Node) -> None:
-        self._file = Watched(Path(feedback))
-        self._health = Health(node)
+        self._file = FeedbackCache(Path(feedback))
+        self._health = HealthReporter(node)
         self._lock = threading.Lock()
         self._problem = ""
         self._refresh()

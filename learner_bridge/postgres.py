@@ -11,7 +11,7 @@ import psycopg
 from psycopg.rows import tuple_row
 
 from learner_bridge.errors import LearnerError
-from learner_bridge.telemetry import Row, flatten, read_plan
+from learner_bridge.plans.telemetry import Row, flatten, read_plan
 from retrolog.redaction import redact
 
 Connection = psycopg.Connection[Any]

@@ -13,7 +13,9 @@ from typing import Annotated, Any
 
 import typer
 
-from retroscope.commands import compact, console, demo, import_, info, ingest, learner, playback, query, serve
+from learner_bridge.cli import commands as learner
+from playback_bridge.cli import commands as playback
+from retroscope.commands import compact, console, demo, import_, info, ingest, query, serve
 from retroscope.commands.paths import refuse_urls_as_paths
 from retroscope.commands.status import Finished, Status
 

@@ -15,12 +15,12 @@ from learner_bridge.advisor import Advisor
 from learner_bridge.demo.engines import Engine
 from learner_bridge.demo.shop import Job, Shop, midnight
 from learner_bridge.errors import LearnerError
-from learner_bridge.feedback import Feedback, q_error
-from learner_bridge.hints import has_hints
+from learner_bridge.feedback.registry import Feedback, q_error
+from learner_bridge.models.training import Settings, Training, train
+from learner_bridge.models.trial import as_bag
+from learner_bridge.plans.hints import has_hints
+from learner_bridge.plans.telemetry import Row, flatten, floored, read_plan
 from learner_bridge.postgres import Connection, fetch
-from learner_bridge.preproduction import as_bag
-from learner_bridge.telemetry import Row, flatten, floored, read_plan
-from learner_bridge.training import Settings, Training, train
 
 HISTORY_DAYS, TRAINING_DAYS, VALIDATION_DAYS, HELD_OUT_DAYS = 40, 8, 4, 3
 RUNS_A_DAY = 6
@@ -84,7 +84,7 @@ class Accuracy:
 
 
 @dataclass
-class Race:
+class Runtimes:
     """Seconds by pipeline. The time with feedback includes the extra EXPLAIN and the scoring."""
 
     plain: dict[str, float] = field(default_factory=lambda: defaultdict(float))

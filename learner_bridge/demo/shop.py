@@ -12,7 +12,7 @@ from datetime import UTC, date, datetime, timedelta
 import numpy as np
 import pyarrow as pa
 
-from learner_bridge.hints import with_tags
+from learner_bridge.plans.hints import with_tags
 
 SCHEMA = {
     "customers": "id integer, region text, country text, segment text",

@@ -6,11 +6,11 @@ import functools
 import subprocess
 from pathlib import Path
 
-from playback_bridge.candidates import parse_candidate
+from playback_bridge.jobs.recorder import record
+from playback_bridge.jobs.sources import read_jobs
 from playback_bridge.model import PlaybackError
-from playback_bridge.recording import record
-from playback_bridge.running import today
-from playback_bridge.sources import read_jobs
+from playback_bridge.replay.candidates import parse_candidate
+from playback_bridge.replay.runner import today
 
 PRODUCTION = "duckdb==1.1.3"  # the last release that comes with the TPC generators and queries
 UPGRADE = "duckdb==2.0.1"

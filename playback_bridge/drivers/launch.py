@@ -10,4 +10,4 @@ if __name__ == "__main__":
     spec = importlib.util.spec_from_file_location("playback_drivers", Path(__file__).with_name("__init__.py"))
     assert spec
     sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    importlib.import_module(f"{spec.name}.serving").serve(sys.argv[1])
+    importlib.import_module(f"{spec.name}.server").serve(sys.argv[1])

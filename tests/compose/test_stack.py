@@ -13,7 +13,7 @@ import pytest
 
 import retrolog
 from learner_bridge import Advisor
-from playback_bridge.bridge import Bridge, Result
+from playback_bridge.report.publisher import Result, ResultPublisher
 from retroscope.demo import MONITORS
 from tests.support.compose import FOLDER, Stack
 from tests.support.learner import constant, row_of, saved, scan
@@ -37,7 +37,7 @@ def stack(tmp_path_factory, kafka):
 
 
 def log_playback(stack):
-    bridge = Bridge(stack.topic_url)
+    bridge = ResultPublisher(stack.topic_url)
     for build, plan_hash, compile_ms in ("old", "scan", 5.0), ("new", "seek", 50.0):
         bridge.join(build, jobs=1)
         bridge.publish(Result(build, "job", "ok", plan_hash, compile_ms, None, "owner"))

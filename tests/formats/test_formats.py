@@ -15,10 +15,11 @@ import msgspec
 import pytest
 
 import retroscope
-from learner_bridge import feedback_file, telemetry_file
-from learner_bridge.service import models_for
-from learner_bridge.sources import read_file
-from playback_bridge.journal import Journal
+from learner_bridge.feedback import feedback_file
+from learner_bridge.feedback.service import models_for
+from learner_bridge.plans import telemetry_file
+from learner_bridge.plans.sources import read_file
+from playback_bridge.replay.journal import Journal
 from retroscope.monitors.definitions import Definition
 from retroscope.monitors.runner import Runner
 from tests.support.command_line import run

@@ -10,8 +10,8 @@ import duckdb
 import msgspec
 import pytest
 
-from learner_bridge import feedback_file
-from learner_bridge.feedback import Feedback, Switches
+from learner_bridge.feedback import feedback_file
+from learner_bridge.feedback.registry import Feedback, Switches
 from learner_bridge.postgres import explain
 from tests.support.command_line import COMMAND, run
 from tests.support.learner import MISJUDGED, constant, day, row_of, saved, scan

@@ -4,8 +4,8 @@ import subprocess
 import psycopg
 
 import retroscope
-from learner_bridge import feedback_file
-from retroscope.commands.learner_demo import DRIFT
+from learner_bridge.cli.demo import DRIFT
+from learner_bridge.feedback import feedback_file
 from tests.support.command_line import COMMAND
 
 

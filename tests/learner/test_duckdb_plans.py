@@ -4,7 +4,7 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from learner_bridge.telemetry import flatten, read_plan
+from learner_bridge.plans.telemetry import flatten, read_plan
 
 JOINED = (
     "SELECT day, count(*) FROM orders o JOIN customers c ON customer_id = c.id WHERE day < {} AND region = 3 GROUP BY 1"

@@ -6,10 +6,11 @@ from msgspec.structs import replace
 
 import retrolog
 import retroscope
-from learner_bridge import Advisor, LearnerError, feedback_file
-from learner_bridge.feedback import Accepted, Switches, joins_of
+from learner_bridge import Advisor, LearnerError
+from learner_bridge.feedback import feedback_file
+from learner_bridge.feedback.registry import Accepted, Switches, joins_of
+from learner_bridge.models.trial import run_trial
 from learner_bridge.postgres import explain, fetch, planned
-from learner_bridge.preproduction import run_trial
 from tests.support.learner import MISJUDGED, analyzed, constant, saved
 
 SLOW = MISJUDGED.format(day=7)

@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 import pytest
 
 import retroscope
-from learner_bridge.auto_explain import LogScanner
+from learner_bridge.plans.auto_explain import LogScanner
+from learner_bridge.plans.sources import LogTail, read_file, rows_of
 from learner_bridge.postgres import fetch
-from learner_bridge.sources import Tail, read_file, rows_of
 from tests.support.command_line import COMMAND
 from tests.support.learner import analyzed, constant, saved
 from tests.support.servers import wait_for
@@ -54,7 +54,7 @@ def test_a_log_gives_the_same_rows_as_explain(connection, logged, tmp_path, suff
 def test_a_tail_survives_torn_writes_rotation_and_truncation(logged, tmp_path):
     data, log = logged(".log", SQL), tmp_path / "server.log"
     log.write_bytes(data + data[:200])
-    tail = Tail(log, from_start=False)
+    tail = LogTail(log, from_start=False)
 
     def add(part, path=log):
         with path.open("ab") as file:

@@ -6,10 +6,11 @@ import pytest
 
 import retrolog
 import retroscope
-from learner_bridge import Advisor, feedback_file
-from learner_bridge.feedback import Switches
-from learner_bridge.health import COVERAGE_QUERIES
-from retroscope.commands.learner_demo import DRIFT
+from learner_bridge import Advisor
+from learner_bridge.cli.demo import DRIFT
+from learner_bridge.feedback import feedback_file
+from learner_bridge.feedback.health import COVERAGE_QUERIES
+from learner_bridge.feedback.registry import Switches
 from tests.support.learner import constant, row_of, saved, scan
 from tests.support.servers import ROOT
 

@@ -6,9 +6,9 @@ import pytest
 
 import retrolog
 from learner_bridge import Advisor, LearnerError
-from learner_bridge.feedback import Accepted, Feedback
+from learner_bridge.feedback.registry import Accepted, Feedback
+from learner_bridge.models.trial import run_trial
 from learner_bridge.postgres import connected
-from learner_bridge.preproduction import run_trial
 from tests.support.command_line import run
 from tests.support.learner import row_of, saved, scan
 

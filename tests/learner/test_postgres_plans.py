@@ -3,9 +3,9 @@ import json
 import pytest
 
 from learner_bridge import LearnerError
-from learner_bridge.plan import decode_json
+from learner_bridge.plans.plan import decode_json
+from learner_bridge.plans.telemetry import flatten, read_plan
 from learner_bridge.postgres import explain
-from learner_bridge.telemetry import flatten, read_plan
 from tests.support.learner import analyzed, row_of, scan
 
 THREE = """SELECT count(*) FROM orders o JOIN items i ON i.order_id = o.id JOIN tags t ON t.order_id = o.id

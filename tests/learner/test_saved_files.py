@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from learner_bridge import LearnerError, feedback_file
-from learner_bridge.sources import read_file
+from learner_bridge import LearnerError
+from learner_bridge.feedback import feedback_file
+from learner_bridge.plans.sources import read_file
 from tests.support.learner import constant, row_of, saved, scan
 
 PROFILE = Path(__file__).with_name("duckdb-1.5.5.json").read_text(encoding="utf-8")

@@ -5,10 +5,10 @@ from distributed import LocalCluster
 from msgspec.structs import replace
 
 from learner_bridge import LearnerError
-from learner_bridge.feedback import Accepted, Feedback, Switches
-from learner_bridge.regression import fit
-from learner_bridge.training import Settings, train
-from learner_bridge.validation import Filters
+from learner_bridge.feedback.registry import Accepted, Feedback, Switches
+from learner_bridge.models.regression import fit
+from learner_bridge.models.training import Settings, train
+from learner_bridge.models.validation import Filters
 from tests.support.learner import constant, day, row_of, scan
 
 WINDOWS = Settings(day(0), day(20), day(30))

@@ -6,10 +6,11 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from learner_bridge import LearnerError, feedback_file
-from learner_bridge.feedback import Feedback, Switches
-from learner_bridge.regression import fit
-from learner_bridge.sources import read_file
+from learner_bridge import LearnerError
+from learner_bridge.feedback import feedback_file
+from learner_bridge.feedback.registry import Feedback, Switches
+from learner_bridge.models.regression import fit
+from learner_bridge.plans.sources import read_file
 from tests.limits.capped import vast_file
 from tests.limits.page import stated
 

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from playback_bridge import validators
-from playback_bridge.candidates import parse_candidate
-from playback_bridge.channel import Channel, Lost
+from playback_bridge.jobs.repository import Repository
+from playback_bridge.jobs.sources import read_jobs
 from playback_bridge.model import Outcome, PlaybackError
-from playback_bridge.repository import Repository
-from playback_bridge.sources import read_jobs
+from playback_bridge.replay.candidates import parse_candidate
+from playback_bridge.replay.channel import Channel, ProcessLost
+from playback_bridge.report import validators
 from tests.limits.capped import vast_file
 from tests.limits.page import stated
 from tests.support.command_line import run
@@ -40,7 +40,7 @@ def answer_of(program):
     with contextlib.closing(Channel(candidate)) as channel:
         try:
             return channel.ask({"op": "compile"}, Outcome, 120)
-        except Lost as lost:
+        except ProcessLost as lost:
             return lost.outcome
 
 

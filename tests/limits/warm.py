@@ -4,9 +4,9 @@
 import httpx
 import pytest
 
-import learner_bridge.sources
-import learner_bridge.telemetry_file
-import playback_bridge.running
+import learner_bridge.plans.sources
+import learner_bridge.plans.telemetry_file
+import playback_bridge.replay.runner
 import retroscope.cli
 import retroscope.commands.failures
 import retroscope.commands.reporting

@@ -7,10 +7,10 @@ import duckdb
 import psycopg
 import pytest
 
-from playback_bridge.candidates import parse_candidate
+from playback_bridge.jobs.recorder import record
+from playback_bridge.jobs.repository import Repository
 from playback_bridge.model import Job, PlaybackError
-from playback_bridge.recording import record
-from playback_bridge.repository import Repository
+from playback_bridge.replay.candidates import parse_candidate
 from tests.support.playback import Bench, execute
 from tests.support.servers import wait_for
 

@@ -7,10 +7,10 @@ import sys
 import duckdb
 import pytest
 
+from playback_bridge.jobs.repository import Repository
+from playback_bridge.jobs.sources import read_jobs
 from playback_bridge.model import Case, Job
-from playback_bridge.repository import Repository
-from playback_bridge.running import today
-from playback_bridge.sources import read_jobs
+from playback_bridge.replay.runner import today
 from tests.support.playback import Bench, execute
 
 DEFAULTS = {"owner": "ops", "environment": "production", "priority": 0, "time": "2026-01-01"}

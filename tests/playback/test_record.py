@@ -7,7 +7,7 @@ import sys
 import duckdb
 import pytest
 
-from playback_bridge.running import today
+from playback_bridge.replay.runner import today
 from tests.support.playback import given, stand_in
 
 

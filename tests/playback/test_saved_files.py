@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from playback_bridge.jobs.sources import read_jobs
 from playback_bridge.model import Job, PlaybackError
-from playback_bridge.sources import read_jobs
-from playback_bridge.validators import load_validators
+from playback_bridge.report.validators import load_validators
 from tests.support.command_line import run
 from tests.support.playback import Bench
 

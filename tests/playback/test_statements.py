@@ -5,8 +5,8 @@ import pytest
 from playback_bridge import Outcome
 from playback_bridge.drivers.rows import make_rows, rows_to_make
 from playback_bridge.drivers.statements import steps
-from playback_bridge.fingerprints import stack_hash
-from playback_bridge.validators import compile_time, compiles, plan
+from playback_bridge.report.fingerprints import stack_hash
+from playback_bridge.report.validators import compile_time, compiles, plan
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,11 @@
 import math
 from datetime import UTC, datetime, timedelta
 
-from learner_bridge import feedback_file
-from learner_bridge.feedback import Feedback, Lineage, Model
+from learner_bridge.feedback import feedback_file
+from learner_bridge.feedback.registry import Feedback, Lineage, Model
+from learner_bridge.plans.signatures import LEVELS
+from learner_bridge.plans.telemetry import flatten, read_plan
 from learner_bridge.postgres import explain
-from learner_bridge.signatures import LEVELS
-from learner_bridge.telemetry import flatten, read_plan
 
 # The first join is taken for one row and has 400, so `tags` is scanned for each of them and not materialized.
 MISJUDGED = """SELECT count(*) FROM orders o JOIN items i ON i.order_id = o.id AND o.id + 0 = i.order_id

@@ -46,7 +46,7 @@ class Bench:
         return json.loads((self.out / "report.json").read_text())
 
     def outcomes(self):
-        from playback_bridge.journal import Journal
+        from playback_bridge.replay.journal import Journal
 
         journal = Journal(self.out)
         try:

@@ -1,0 +1,201 @@
+"""`retroscope learner`: the commands that make models and put them to use."""
+
+from __future__ import annotations
+
+import sys
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from learner_bridge.cli import manage
+from learner_bridge.cli.manage import FeedbackPath
+from retroscope.commands.options import ClientUrl, Host, Port, Scheduler, TokenFile, listen, store_option, time_option
+from retroscope.commands.status import Refused
+from retroscope.commands.stopping import signals_as_interrupts
+
+_POLL_S = 0.2
+
+app = typer.Typer(
+    help="Learn an optimizer's row counts, and monitor the models.\n\nStart with: retroscope learner demo",
+    no_args_is_help=True,
+)
+
+
+def _number_option(help: str) -> Any:
+    return typer.Option(metavar="NUMBER", help=help)
+
+
+TelemetryPath = Annotated[Path, typer.Option("--telemetry", metavar="FILE", help="The telemetry table, in Parquet.")]
+
+
+@app.command()
+@signals_as_interrupts()
+def demo(
+    store: Annotated[str, store_option("Where to leave the store and the feedback file.")] = "learner-demo",
+    postgres: Annotated[str | None, typer.Option(metavar="DSN", help="Also close the loop on this server.")] = None,
+) -> None:
+    """Learn a workload on DuckDB, and catch the models that drift."""
+    from learner_bridge.cli.demo import run_demo
+
+    run_demo(store, postgres)
+
+
+@app.command()
+def collect(
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE", help="PostgreSQL plans and auto_explain logs, and DuckDB profiles.")
+    ],
+    telemetry: TelemetryPath,
+    engine_version: Annotated[str, typer.Option(metavar="VERSION", help="Of the engine that ran the queries.")],
+    ran_at: Annotated[datetime | None, time_option("For plans without a time. By default, their file's.")] = None,
+) -> None:
+    """Add the plans of queries that have run to a telemetry table."""
+    from learner_bridge.plans import sources, telemetry_file
+    from retroscope.output.text import count
+
+    queries = (rows for path in files for rows in sources.read_file(path, engine_version, ran_at))
+    added, repeated = telemetry_file.append(telemetry, queries)
+    print(f"added {count(added, 'plan')}" + (f"; the table already had {repeated:,}" if repeated else ""))
+
+
+@app.command()
+def train(
+    telemetry: TelemetryPath,
+    feedback: FeedbackPath,
+    train_from: Annotated[datetime, time_option("The start of the training window, such as 2026-01-31T12:00Z.")],
+    validate_from: Annotated[datetime, time_option("Its end, and the start of the validation window.")],
+    until: Annotated[datetime, time_option("The end of the validation window.")],
+    engine_version: Annotated[str | None, typer.Option(metavar="VERSION", help="Use only this version's rows.")] = None,
+    penalty: Annotated[float, _number_option("The strength of the regularisation.")] = 0.1,
+    min_samples: Annotated[int, typer.Option(metavar="N", help="How many rows a signature needs in each window.")] = 5,
+    min_engine_error: Annotated[float, _number_option("The least mean error of the engine; 1 is 100%.")] = 1.0,
+    max_worst_error: Annotated[float, _number_option("The most that a model's worst error may be.")] = 1.0,
+    max_mean_error: Annotated[float, _number_option("The most that its mean error may be.")] = 0.1,
+    max_error_growth: Annotated[float, _number_option("The most that its mean error may grow in the window.")] = 0.01,
+    scheduler: Scheduler = None,
+) -> None:
+    """Fit models, and add those that pass to a feedback file."""
+    from learner_bridge.feedback import feedback_file
+    from learner_bridge.models import training
+    from learner_bridge.models.validation import Filters
+    from learner_bridge.plans import telemetry_file
+    from retroscope.output.text import count
+
+    filters = Filters(min_engine_error, max_worst_error, max_mean_error, max_error_growth)
+    settings = training.Settings(train_from, validate_from, until, penalty, min_samples, filters)
+    rows = telemetry_file.read(telemetry, train_from, until)
+    trained = training.train((row for row in rows if engine_version in (None, row.engine_version)), settings, scheduler)
+    before, after = feedback_file.update(feedback, trained.applied_to, create=True)
+    for (target, verdict), signatures in sorted(trained.verdicts.items()):
+        print(f"{target:<8} {signatures:>7,}  {verdict}")
+    print(f"version {trained.version} has {count(len(trained.models), 'model')}")
+    manage.report_change(before, after)
+
+
+@app.command()
+def trial(
+    jobs: Annotated[list[Path], typer.Argument(metavar="FILE", help="One query of each pipeline, as JOB.sql.")],
+    feedback: FeedbackPath,
+    postgres: Annotated[str, typer.Option(metavar="DSN", help="A pre-production server with pg_hint_plan.")],
+    max_slowdown: Annotated[float, _number_option("How much slower a job may get; 0.15 is 15%.")] = 0.15,
+    repeats: Annotated[int, typer.Option(min=1, metavar="N", help="How often each job runs each way.")] = 5,
+) -> None:
+    """Time jobs with and without hints, and write the accept list."""
+    from collections import Counter
+
+    from learner_bridge.feedback import feedback_file
+    from learner_bridge.models.trial import run_trial
+    from learner_bridge.postgres import connected
+    from retroscope.output.text import count
+
+    try:
+        queries = {path.stem: path.read_text(encoding="utf-8") for path in jobs}
+    except UnicodeDecodeError as error:
+        raise Refused(f"a job is not UTF-8 text: {error}") from None
+    if len(queries) < len(jobs):
+        raise Refused("two jobs have the same name")
+    models = feedback_file.load(feedback)
+    with connected(postgres) as connection:
+        tried = run_trial(connection, models, queries, max_slowdown=max_slowdown, repeats=repeats)
+    before, after = feedback_file.update(feedback, tried.applied_to)
+    print(*manage.trial_lines(tried), sep="\n")
+    for verdict, number in sorted(Counter(tried.verdicts.values()).items()):
+        print(f"{count(number, 'model')}: {verdict}")
+    manage.report_change(before, after)
+
+
+@app.command()
+def follow(
+    log: Annotated[Path, typer.Argument(metavar="PATH", help="A server's auto_explain log, or its folder.")],
+    feedback: FeedbackPath,
+    store: ClientUrl,
+    node_name: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The instance. By default, RETROLOG_NODE, or else the host's name."),
+    ] = None,
+    from_start: Annotated[bool, typer.Option("--from-start", help="Also read what the log holds already.")] = False,
+) -> None:
+    """Log the models' health on each plan that a server logs.
+
+    It runs until SIGTERM or Ctrl-C.
+    """
+    import contextlib
+    import signal
+    import time
+
+    import retrolog
+    from learner_bridge import Advisor, LearnerError
+    from learner_bridge.feedback import feedback_file
+    from learner_bridge.plans.sources import LogTail, rows_of
+    from retroscope.output.text import count, printable
+
+    stops: list[int] = []
+    for number in signal.SIGTERM, signal.SIGINT:
+        signal.signal(number, lambda number, _: stops.append(number))
+    feedback_file.load(feedback)  # so that a typo leaves no run in the store
+    plans = 0
+    with contextlib.ExitStack() as stack:
+        tail = stack.enter_context(contextlib.closing(LogTail(log, from_start=from_start)))
+        try:
+            instance = stack.enter_context(retrolog.connect(store, node_name))
+        except ValueError as error:
+            raise Refused(str(error)) from error
+        advisor = stack.enter_context(Advisor(feedback, instance))
+        print(printable(f"following {log} as the node {instance.name}"), file=sys.stderr, flush=True)
+        while not stops:
+            advisor.report()
+            for entry in tail.poll():
+                try:
+                    if (rows := rows_of(entry))[0].actual_rows is None:  # or no model would ever seem to drift
+                        raise LearnerError("it has no actual counts; set auto_explain.log_analyze = on")
+                    advisor.report(rows)
+                    plans += 1
+                except LearnerError as error:
+                    print(printable(f"warning: skipped a plan: {error}"), file=sys.stderr)
+                if stops:
+                    break
+            time.sleep(_POLL_S)
+    print(f"read {count(plans, 'plan')}")
+
+
+@app.command()
+def serve(feedback: FeedbackPath, port: Port = 8471, host: Host = "127.0.0.1", token_file: TokenFile = None) -> None:
+    """Serve POST /api/models, which gives all of a plan's models.
+
+    It runs until SIGTERM or Ctrl-C.
+    """
+    from learner_bridge.feedback.service import create_app
+
+    models, listener = create_app(feedback), listen(host, port, token_file)
+    server = listener.server(models)
+    server.stop_on_signals()
+    print(f"serving on {listener.url}", file=sys.stderr, flush=True)
+    server.run_until_stopped()
+
+
+app.command("models")(manage.models)
+app.command("disable")(manage.disable)
+app.command("enable")(manage.enable)
+app.command("purge")(manage.purge)

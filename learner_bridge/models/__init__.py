@@ -1,0 +1,1 @@
+"""Making models: training, validation on later queries, and a trial before production."""

@@ -1,0 +1,102 @@
+"""Reads telemetry from files: saved plans and profiles, server logs, and a log that is still being written."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import BinaryIO
+
+from learner_bridge.errors import LearnerError
+from learner_bridge.plans.auto_explain import Entry, LogScanner
+from learner_bridge.plans.plan import MOST_PLAN_BYTES, decode_json
+from learner_bridge.plans.telemetry import Row, flatten, read_plan
+
+_CHUNK_BYTES = 1 << 20
+# The start of a plan or a profile, which is not that of a line of jsonlog.
+_DOCUMENT = re.compile(rb'\s*(?:\[\s*\{|\{(?!"timestamp"|.*"error_severity":))')
+_NO_PLAN = (
+    "it holds no JSON plan, DuckDB profile or auto_explain entry in JSON. Save EXPLAIN (ANALYZE, FORMAT JSON) with "
+    "psql -qAt, or a server's log as stderr or jsonlog, in UTF-8 and uncompressed"
+)
+
+
+def read_file(path: Path, engine_version: str, time: datetime | None = None) -> Iterator[list[Row]]:
+    """Give each query's rows. A query with no time of its own gets `time`, or else the time of the file."""
+    with path.open("rb") as file:
+        time = time or datetime.fromtimestamp(os.fstat(file.fileno()).st_mtime, UTC)
+        data = file.read(len(codecs.BOM_UTF8) + MOST_PLAN_BYTES + 1).removeprefix(codecs.BOM_UTF8)
+        place, found = str(path), False
+        try:
+            if _DOCUMENT.match(data):
+                yield flatten(read_plan(decode_json(data)), time=time, engine_version=engine_version)
+                return
+            for entry in _entries(data, file):
+                place, found = f"{path}:{entry.line}", True
+                yield rows_of(entry, engine_version, time)
+            if not found:
+                raise LearnerError(_NO_PLAN)
+        except LearnerError as error:
+            raise LearnerError(f"{place}: {error}") from None
+
+
+def _entries(data: bytes, rest: BinaryIO) -> Iterator[Entry]:
+    scanner = LogScanner()
+    while data:
+        yield from scanner.feed(data)
+        data = rest.read(_CHUNK_BYTES)
+    yield from scanner.finish()
+
+
+def rows_of(entry: Entry, engine_version: str = "", time: datetime | None = None) -> list[Row]:
+    time = entry.time or time
+    return flatten(entry.plan(), time=time, engine_version=engine_version, job=entry.job, account=entry.account)
+
+
+class LogTail:
+    """Follows a log through rotation and truncation. In a folder it follows the newest file of the first's suffix."""
+
+    def __init__(self, path: Path, *, from_start: bool) -> None:
+        self._path, self._pattern = path, "*"
+        if (current := self._newest()) is None:
+            raise LearnerError(f"there is no log at {path}")
+        self._pattern = f"*{current.suffix}"
+        self._file = current.open("rb")
+        self._file.seek(0, os.SEEK_SET if from_start else os.SEEK_END)
+        self._scanner = LogScanner()
+
+    def close(self) -> None:
+        self._file.close()
+
+    def poll(self) -> Iterator[Entry]:
+        """Give the plans that were logged since the last call."""
+        # Looked for first, so that the old file is read to its end after the server has left it.
+        try:
+            newest = self._newest()
+            successor = newest.open("rb") if newest else None
+        except FileNotFoundError:  # in the middle of a rotation
+            successor = None
+        if successor and os.path.sameopenfile(successor.fileno(), self._file.fileno()):
+            successor.close()
+            successor = None
+        if os.fstat(self._file.fileno()).st_size < self._file.tell():
+            self._file.seek(0)
+            self._scanner = LogScanner()
+        yield from self._drain()
+        if successor:
+            self._file.close()
+            self._file, self._scanner = successor, LogScanner()
+            yield from self._drain()
+
+    def _drain(self) -> Iterator[Entry]:
+        while data := self._file.read(_CHUNK_BYTES):
+            yield from self._scanner.feed(data)
+
+    def _newest(self) -> Path | None:
+        if not self._path.is_dir():
+            return self._path if self._path.exists() else None
+        logs = [path for path in self._path.glob(self._pattern) if path.suffix in (".log", ".json")]
+        return max(logs, key=lambda path: (path.stat().st_mtime_ns, path.name), default=None)

@@ -1,0 +1,1 @@
+"""`retroscope playback`: the only part of this bridge that uses Retroscope's commands, output and API."""

@@ -1,0 +1,148 @@
+"""Jobs into the repository, each with the definitions and statistics that it may depend on."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from playback_bridge.jobs.repository import Repository
+from playback_bridge.model import Case, Job, PlaybackError, digest
+from playback_bridge.passwords import hide_in_sql, hide_in_statistics
+from playback_bridge.replay.candidates import Candidate
+from playback_bridge.replay.channel import Channel, ProcessLost
+
+_BATCH_JOBS = 5000
+_TRIES = 3
+_READ_TIMEOUT_S = 6 * 3600
+_WORD = re.compile(r"\w+")
+
+
+class Definition(msgspec.Struct):
+    resource: str
+    sql: str
+    word: str | None = None  # every job needs a definition that has none
+    part_of: str | None = None
+    measured: bool = False
+
+
+class _Answer(msgspec.Struct):
+    definitions: list[Definition] = []
+    statistics: dict[str, Any] = {}
+    error: str = ""
+
+
+class _ReaderLost(PlaybackError):
+    """Its process is gone, so it cannot be asked again."""
+
+
+class Catalog:
+    """Finds a script's inputs by the words in it. That takes in too much at times, but needs no dialect's grammar."""
+
+    def __init__(self, definitions: Iterable[Definition]) -> None:
+        self.definitions = {one.resource: one for one in sorted(definitions, key=lambda one: one.resource)}
+        self.digest = digest(msgspec.json.encode(self.definitions).decode())
+        self._always = [name for name, one in self.definitions.items() if one.word is None]
+        self._by_word: dict[str, list[str]] = {}
+        for name, one in self.definitions.items():
+            if one.word is not None:
+                self._by_word.setdefault(one.word.lower(), []).append(name)
+        self._odd_words = [word for word in self._by_word if not _WORD.fullmatch(word)]
+        self._needs = {name: [] if one.word is None else self._named(one.sql) for name, one in self.definitions.items()}
+        for name, one in self.definitions.items():
+            if one.part_of in self._needs:
+                self._needs[one.part_of].append(name)
+
+    def inputs(self, script: str) -> list[str]:
+        found, waiting = set(), self._always + self._named(script)
+        while waiting:
+            if (name := waiting.pop()) not in found:
+                found.add(name)
+                waiting += self._needs[name]
+        return sorted(found)
+
+    def _named(self, sql: str) -> list[str]:
+        text = sql.lower()
+        words = {*_WORD.findall(text), *(word for word in self._odd_words if word.replace('"', '""') in text)}
+        return [name for word in words for name in self._by_word.get(word, ())]
+
+
+def record(folder: Path, jobs: Callable[[], Iterator[Job]], reader: Candidate, database: str) -> int:
+    """Return how many jobs there were. They are read twice, so that bad input is refused before any is stored."""
+    with contextlib.closing(Channel(reader)) as channel:
+        channel.greet(record=True, database=database)
+        catalog, ids, inputs = _read_inputs(channel, jobs)
+    repository = Repository(folder, create=True)
+    contents = {digest(text): text for texts in inputs.values() for text in texts.values()}
+    resources = {name: {resource: digest(text) for resource, text in texts.items()} for name, texts in inputs.items()}
+    cases = (
+        Case(job, catalog.digest, dict(pair for name in catalog.inputs(job.script) for pair in resources[name].items()))
+        for job in jobs()
+        if job.id in ids  # a log that is still being written may have grown
+        and all(name in inputs for name in catalog.inputs(job.script))
+    )
+    while batch := list(itertools.islice(cases, _BATCH_JOBS)):
+        repository.add(batch, contents, reader.engine or "")
+    return len(ids)
+
+
+def _read_inputs(
+    channel: Channel, jobs: Callable[[], Iterator[Job]]
+) -> tuple[Catalog, set[str], dict[str, dict[str, str]]]:
+    """Return the catalog, the jobs' ids, and the texts of each definition that they need and of its statistics.
+
+    Nothing is locked between two reads. So the definitions are read again at the end, and must not have changed.
+    """
+    catalog = _read_catalog(channel)
+    for _ in range(_TRIES):
+        needed, ids = set(), set()
+        for job in jobs():
+            needed.update(catalog.inputs(job.script))
+            ids.add(job.id)
+        if not ids:
+            raise PlaybackError("the input holds no jobs")
+        inputs, failure = {}, None
+        try:
+            inputs = {name: _read_texts(channel, catalog.definitions[name]) for name in sorted(needed)}
+        except _ReaderLost:
+            raise
+        except PlaybackError as error:  # as when the table was dropped
+            failure = error
+        before, catalog = catalog, _read_catalog(channel)
+        if all(catalog.definitions.get(name) == before.definitions[name] for name in needed):
+            if not failure:
+                return before, ids, inputs
+        else:
+            failure = PlaybackError("the database's definitions kept changing while they were read; record again later")
+    assert failure
+    raise failure
+
+
+def _read_catalog(channel: Channel) -> Catalog:
+    definitions = _ask(channel, op="definitions").definitions
+    return Catalog(msgspec.structs.replace(one, sql=hide_in_sql(one.sql)) for one in definitions)
+
+
+def _read_texts(channel: Channel, definition: Definition) -> dict[str, str]:
+    name = definition.resource
+    if not definition.measured:
+        return {name: definition.sql}
+    statistics = _ask(channel, op="statistics", resource=name).statistics
+    hide_in_statistics(statistics)
+    return {name: definition.sql, f"statistics/{name.partition('/')[2]}": json.dumps(statistics)}
+
+
+def _ask(channel: Channel, **request: str) -> _Answer:
+    try:
+        answer = channel.ask(request, _Answer, _READ_TIMEOUT_S)
+    except ProcessLost as lost:
+        raise _ReaderLost(f"{request.get('resource', 'the database')} cannot be read: {lost}") from None
+    if answer.error:
+        raise PlaybackError(f"{request.get('resource', 'the database')} cannot be read: {answer.error}")
+    return answer

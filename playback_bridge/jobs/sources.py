@@ -1,0 +1,105 @@
+"""Jobs from SQL files and query logs."""
+
+from __future__ import annotations
+
+import datetime
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from playback_bridge.jobs.records import LONGEST_CHARACTERS, convert, read_records
+from playback_bridge.model import Job, PlaybackError, digest
+from playback_bridge.passwords import hide_in_sql
+from retrolog.urls import has_login
+
+Name = Annotated[str, msgspec.Meta(min_length=1, max_length=250)]  # which is at most the 1,024 bytes of a key
+
+_HEADER = re.compile(r"\s*--\s*(id|owner|environment|priority)\s*:\s*+(.*\S)\s*", re.I)
+_LOGGED = re.compile(r"(?:duration: [\d.]+ ms +)?(?:statement|execute [^:]*): (.*)", re.S)
+_ALIASES = {"user": "owner", "usename": "owner", "timestamp": "time", "date": "time"}
+
+
+class _Entry(msgspec.Struct):
+    query: str
+    owner: Name
+    environment: Name
+    priority: Annotated[int, msgspec.Meta(ge=-(2**31), le=2**31)]
+    time: str
+    id: Name | int | None = None
+
+
+def read_jobs(paths: Sequence[Path], defaults: dict[str, Any]) -> Iterator[Job]:
+    """`defaults` has the owner, environment, priority and time of a job that does not give its own."""
+    files: dict[str, Path] = {}
+    for path in paths:
+        if not (path.is_file() or path.is_dir()):  # a pipe could not be read twice
+            raise PlaybackError(f"there is no file or folder {path}")
+        if not path.is_dir() and path.suffix.lower() != ".sql":
+            yield from _from_log(path, defaults)
+            continue
+        for file in sorted(path.rglob("*.[sS][qQ][lL]")) if path.is_dir() else [path]:
+            # A job keeps its id wherever its folder is checked out.
+            inside = file.absolute().is_relative_to(Path.cwd())
+            name = file.absolute().relative_to(Path.cwd() if inside else path.absolute().parent)
+            job = _from_file(file, {**defaults, "id": name.with_suffix("").as_posix()})
+            if not files.setdefault(job.id, file).samefile(file):
+                raise PlaybackError(
+                    f"{files[job.id]} and {file} are both job {job.id}; add a line `-- id: NAME` to one"
+                )
+            yield job
+
+
+def _from_file(path: Path, defaults: dict[str, Any]) -> Job:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            script = file.read(LONGEST_CHARACTERS + 1)
+    except UnicodeDecodeError as error:
+        raise PlaybackError(f"{path} is not UTF-8: {error}") from None
+    if len(script) > LONGEST_CHARACTERS:
+        raise PlaybackError(f"{path} is longer than the limit of {LONGEST_CHARACTERS:,} characters")
+    if not script.strip():  # it would compile on every candidate
+        raise PlaybackError(f"{path} is empty")
+    fields = {**defaults, "query": script}
+    for line in script.splitlines():
+        if header := _HEADER.fullmatch(line):
+            fields[header[1].lower()] = header[2]
+        elif line.strip() and not line.lstrip().startswith("--"):
+            break
+    return _job(str(path), fields)
+
+
+def _from_log(path: Path, defaults: dict[str, Any]) -> Iterator[Job]:
+    for place, record in read_records(path, ["query", "message"]):
+        fields = defaults | {_ALIASES.get(field, field): value for field, value in record.items()}
+        if "error_severity" in record:  # PostgreSQL's jsonlog
+            logged = _LOGGED.fullmatch(str(record.get("message")))
+            if not logged:
+                continue
+            fields["query"] = logged[1]
+        elif "log_level" in record:  # DuckDB's duckdb_logs
+            if record.get("type") != "QueryLog" or "message" not in record:
+                continue
+            fields["query"] = record["message"]
+        yield _job(place, fields)
+
+
+def _job(place: str, fields: dict[str, Any]) -> Job:
+    entry = convert(place, fields, _Entry)
+    try:
+        # PostgreSQL ends a time with the short name of a zone, which is ambiguous.
+        time = datetime.datetime.fromisoformat(re.sub(r" [A-Z]+$| (?=[-+]\d+$)", "", entry.time))
+        date = (time.astimezone(datetime.UTC) if time.tzinfo else time).date()
+    except (ValueError, OverflowError):
+        raise PlaybackError(f"{place}: the time must be in ISO 8601, such as 2026-01-31T09:30:00Z") from None
+    if "\0" in entry.query:  # engines stop reading there, so the rest would pass unseen
+        raise PlaybackError(f"{place}: the script holds a NUL character")
+    if re.search("[\ud800-\udfff]", f"{entry.id}{entry.owner}{entry.environment}"):
+        raise PlaybackError(f"{place}: a name is not UTF-8")
+    if any(has_login(str(name)) for name in (entry.id, entry.owner, entry.environment)):
+        raise PlaybackError(f"{place}: a job's id, owner or environment cannot be a URL with a password")
+    script = hide_in_sql(entry.query)
+    name = f"q-{digest(repr((entry.owner, entry.environment, script)), 16)}" if entry.id is None else str(entry.id)
+    return Job(name, str(date), entry.owner, entry.environment, entry.priority, script)
