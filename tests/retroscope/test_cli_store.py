@@ -125,3 +125,9 @@ def test_no_command_or_an_unknown_one_is_a_failure():
 def test_help_and_the_demos_replicas_load_nothing_heavy(module):
     code = f"import sys, {module}; print(*{{'numpy', 'pyarrow', 'numba', 'lark', 'faust'}} & sys.modules.keys())"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
+
+
+def test_the_command_line_loads_only_the_commands_of_the_bridges():
+    code = "import sys, retroscope.cli; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert {name.split(".")[1] for name in loaded if "_bridge." in name} == {"cli"}
