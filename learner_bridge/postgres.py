@@ -13,16 +13,11 @@ from psycopg.rows import tuple_row
 from learner_bridge.errors import LearnerError
 from learner_bridge.plans.telemetry import Row, flatten, read_plan
 from retrolog.redaction import redact
+from retrolog.urls import check_postgres_url
 
 Connection = psycopg.Connection[Any]
 
 _CONNECT_S = 10
-# libpq ends a password at its first `@` or `/`, and takes the rest for a host or database, which its errors quote.
-_UNAMBIGUOUS_URL = re.compile(
-    r"postgres(?:ql)?://(?:(?![^@/]*[?&]password=)[^@/]*@)?(?:(?:\[[^]@/]*\]|[^@/?:,]*+)(?::\d*+)?(?:,|(?=[/?]|$)))++"
-    r"(?:/[^@?]*(?:\?.*)?|\?[^@]*)?",
-    re.S,
-)
 _PLANNABLE = re.compile(
     r"(?:\s|--[^\n]*+|/\*.*?\*/)*+(?!(?:ALTER|DO|SET|COPY|CREATE\s+(?:ROLE|USER|GROUP|SERVER|SUBSCRIPTION))\b)",
     re.I | re.S,
@@ -35,8 +30,8 @@ def connected(dsn: str) -> Iterator[Connection]:
     """Open a session that obeys hints. Whatever the server refuses meanwhile becomes a `LearnerError`."""
     if not dsn.strip():  # an unset shell variable, which would otherwise mean the default server
         raise LearnerError("the DSN is empty")
-    if dsn.startswith(("postgresql://", "postgres://")) and not _UNAMBIGUOUS_URL.fullmatch(dsn):
-        raise LearnerError("the PostgreSQL URL is not valid; in a name or password, write @ as %40 and / as %2F")
+    if dsn.startswith(("postgresql://", "postgres://")):
+        check_postgres_url(dsn, LearnerError)
     try:
         psycopg.conninfo.conninfo_to_dict(dsn)
     except (psycopg.Error, UnicodeError):  # its message would quote the password

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 from retrolog.clockfile import clock_file_in
+from retrolog.files import sync_folder
 from retrolog.transport import Destination
 
 SPOOL = "spool"
@@ -60,11 +61,7 @@ class SpoolWriter:
         if self._file:
             os.fsync(self._file.fileno())
             if not self._entry_synced and os.name == "posix":
-                descriptor = os.open(self._folder, os.O_RDONLY)
-                try:
-                    os.fsync(descriptor)
-                finally:
-                    os.close(descriptor)
+                sync_folder(self._folder)
             self._entry_synced = True
         return True
 

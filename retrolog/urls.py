@@ -14,6 +14,12 @@ _URL = re.compile(
     r"(?P<authority>(?:(?:[\w.~!$&'()*+,;=:-]|%[0-9A-Fa-f]{2})*@)?(?:[\w.-]*|\[[\w:.%]+\])(?::\d*)?)"
     r"(?P<rest>[/?#].*)?"
 )
+# libpq ends a password at its first `@` or `/`, and takes the rest for a host or database, which its errors quote.
+_POSTGRES_URL = re.compile(
+    r"postgres(?:ql)?://(?:(?![^@/]*[?&]password=)[^@/]*@)?(?:(?:\[[^]@/]*\]|[^@/?:,]*+)(?::\d*+)?(?:,|(?=[/?]|$)))++"
+    r"(?:/[^@?]*(?:\?.*)?|\?[^@]*)?",
+    re.S,
+)
 
 
 def check_url(url: str) -> None:
@@ -21,6 +27,12 @@ def check_url(url: str) -> None:
     match = _URL.fullmatch(url)
     if not match or (":" in match["authority"] and "@" in (match["rest"] or "")):
         raise ValueError("its URL is malformed; in a login, write @ as %40, / as %2F, ? as %3F and # as %23")
+
+
+def check_postgres_url(url: str, error: type[Exception]) -> None:
+    """Raise `error` for a URL in which libpq could take part of a password for the host or the database."""
+    if not _POSTGRES_URL.fullmatch(url):
+        raise error("the PostgreSQL URL is not valid; in a name or password, write @ as %40 and / as %2F")
 
 
 def is_misplaced_url(path: str | os.PathLike[str]) -> bool:

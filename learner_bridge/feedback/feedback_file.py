@@ -10,7 +10,7 @@ import msgspec
 
 from learner_bridge.errors import LearnerError
 from learner_bridge.feedback.registry import FORMAT, Feedback
-from learner_bridge.files import replacing
+from retrolog.files import replacing
 
 MOST_BYTES = 128 << 20
 

@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from learner_bridge.errors import LearnerError
-from learner_bridge.files import replacing
 from learner_bridge.plans.plan import typed
 from learner_bridge.plans.telemetry import Row
+from retrolog.files import replacing
 
 _BATCH_ROWS = 1 << 14
 _TIME = pa.timestamp("us", "UTC")

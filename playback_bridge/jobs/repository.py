@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import datetime
 import json
-import os
 import secrets
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,6 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from playback_bridge.model import Case, PlaybackError, digest
+from retrolog.files import publish
 
 FORMAT = 1
 _MARKER = "playback.json"
@@ -39,7 +39,7 @@ class Repository:
             folder.mkdir(parents=True, exist_ok=True)
             if any(not path.name.startswith(".") for path in folder.iterdir()) and not marker.exists():
                 raise PlaybackError(f"{folder} is not empty, and is not a job repository")
-            _publish(marker, json.dumps({"format": FORMAT}).encode())
+            publish(marker, json.dumps({"format": FORMAT}).encode(), hidden_draft=True)
         try:
             found = json.loads(marker.read_bytes())["format"]
         except FileNotFoundError:
@@ -92,7 +92,7 @@ class Repository:
             data = pa.table(list(map(list, zip(*rows, strict=True))), schema=_SCHEMAS[table])
             sink = pa.BufferOutputStream()
             pq.write_table(data, sink, row_group_size=_GROUP_ROWS, compression="zstd", write_page_checksum=True)
-            _publish(self.folder / table / name, sink.getvalue().to_pybytes())
+            publish(self.folder / table / name, sink.getvalue().to_pybytes(), hidden_draft=True)
 
 
 def _read(path: Path, table: str, columns: list[str] | None = None) -> Iterator[tuple[Any, ...]]:
@@ -103,18 +103,3 @@ def _read(path: Path, table: str, columns: list[str] | None = None) -> Iterator[
                 yield from zip(*(rows[column].to_pylist() for column in columns), strict=True)
     except (pa.ArrowException, OSError, KeyError, ValueError) as error:
         raise PlaybackError(f"{path} cannot be read: {error}") from error
-
-
-def _publish(path: Path, data: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{secrets.token_hex(8)}.draft")
-    with draft.open("wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)

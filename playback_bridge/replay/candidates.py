@@ -15,16 +15,11 @@ from typing import Literal
 import msgspec
 
 from playback_bridge.model import PlaybackError
+from retrolog.urls import check_postgres_url
 
 _LAUNCH = str(Path(__file__).parents[1] / "drivers" / "launch.py")
 _NAMED = re.compile(r"([\w.+-]{1,100})=(?!=)(.+)", re.S)
 _RELEASE = re.compile(r"duckdb==(\d[\w.]*)")
-# libpq ends a password at its first `@` or `/`, and takes the rest for a host or database, which its errors quote.
-_UNAMBIGUOUS_URL = re.compile(
-    r"postgres(?:ql)?://(?:(?![^@/]*[?&]password=)[^@/]*@)?(?:(?:\[[^]@/]*\]|[^@/?:,]*+)(?::\d*+)?(?:,|(?=[/?]|$)))++"
-    r"(?:/[^@?]*(?:\?.*)?|\?[^@]*)?",
-    re.S,
-)
 _FORMS = "duckdb==VERSION, the path of a Python that has DuckDB, postgresql://..., or command:PROGRAM ARGUMENTS"
 
 
@@ -63,8 +58,7 @@ def parse_candidate(text: str) -> Candidate:
     if release := _RELEASE.fullmatch(spec):
         return Candidate("release", release[1], name)
     if is_postgres(spec):
-        if not _UNAMBIGUOUS_URL.fullmatch(spec):
-            raise PlaybackError("the PostgreSQL URL is not valid; in a name or password, write @ as %40 and / as %2F")
+        check_postgres_url(spec, PlaybackError)
         return Candidate("postgres", spec, name)
     if spec.startswith("command:"):
         try:

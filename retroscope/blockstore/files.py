@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import os
-import secrets
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pyarrow as pa
 from pyarrow import fs
 
+from retrolog.files import publish
 from retrolog.redaction import redact
 from retrolog.urls import check_url, is_misplaced_url
 
@@ -76,21 +76,8 @@ class Files:
             # only on the main thread, so on another the upload runs to its end.
             with ThreadPoolExecutor(1, "upload") as thread:
                 thread.submit(self._upload, name, data).result()
-            return
-        path = self.folder / name
-        if not path.parent.is_dir():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            _sync_folder(path.parent.parent)
-        draft = path.with_name(f"{path.name}.{secrets.token_hex(4)}.tmp")
-        try:
-            with draft.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-        _sync_folder(path.parent)
+        else:
+            publish(self.folder / name, memoryview(data))
 
     def delete(self, name: str) -> None:
         with contextlib.suppress(FileNotFoundError):
@@ -108,11 +95,3 @@ class Files:
     def _upload(self, name: str, data: bytes | pa.Buffer) -> None:
         with self._system.open_output_stream(f"{self._root}/{name}", compression=None) as file:
             file.write(data)
-
-
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
