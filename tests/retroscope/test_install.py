@@ -26,7 +26,7 @@ def run(folder, *command):
 
 @pytest.fixture(scope="module")
 def folder(servers_allowed, tmp_path_factory):
-    """Holds `venv`, which is empty at first, and `repo`, a repository of the checkout's files as they are now."""
+    """Holds `venv`, with only Retroscope's dependencies, and `repo`, a repository of the checkout's files."""
     folder = tmp_path_factory.mktemp("install")
     for name in run(ROOT, "git", "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0"):
         if (ROOT / name).is_file() or (ROOT / name).is_symlink():
@@ -37,6 +37,9 @@ def folder(servers_allowed, tmp_path_factory):
     run(folder, *git, "add", ".")
     run(folder, *git, "commit", "--no-gpg-sign", "-m", "Retroscope")
     run(folder, sys.executable, "-m", "venv", "--without-pip", "venv")
+    # uv links the dependencies from its cache, where pip would unpack them for half a minute.
+    dependencies = "--requirement", "repo/pyproject.toml", "--constraint", "repo/constraints.txt"
+    run(folder, sys.executable, "-m", "uv", "pip", "install", "--python", "venv/bin/python", *dependencies)
     yield folder
     shutil.rmtree(folder / "venv")  # hundreds of megabytes, which pytest would keep for three runs
 
@@ -55,7 +58,6 @@ def git_url(folder):
 def test_the_demo_works_once_installed(folder, tmp_path, source):
     pip = *PIP, "--python", folder / "venv/bin/python"
     command = folder / "venv/bin/retroscope"
-    # Only the dependencies stay from the other source, since they take most of the time.
     if command.exists():
         run(folder, *pip, "uninstall", "--yes", "retroscope")
     run(folder, *pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt", source(folder))

@@ -124,4 +124,4 @@ class Stack:
             check = self.services[name]["healthcheck"]["test"][1:]
             return self._launch(name, check, stderr=subprocess.DEVNULL).wait() == 0
 
-        wait_for(healthy, f"{name} to be healthy", timeout_s=120)
+        wait_for(healthy, f"{name} to be healthy", timeout_s=120, pause_s=0.5)  # each check starts a Python
