@@ -11,7 +11,7 @@ from retroscope.commands.options import Host, Retention, StoreUrl, TokenFile, li
 from retroscope.commands.status import Refused
 
 if TYPE_CHECKING:
-    from retroscope.ingest.agents import Ingest
+    from retroscope.ingest.kafka.agents import Ingest
 
 
 Partitions = Annotated[
@@ -53,7 +53,7 @@ def ingest(
 def make_ingest(source: str, store: str, partitions: int, retention_ns: int | None) -> Ingest:
     from retrolog.kafka_settings import parse_topic
     from retroscope.blockstore.store import Store
-    from retroscope.ingest.agents import Ingest
+    from retroscope.ingest.kafka.agents import Ingest
 
     try:
         topic = parse_topic(source)

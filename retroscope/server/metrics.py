@@ -17,7 +17,7 @@ from retroscope.blockstore.store import Store
 from retroscope.monitors.monitor import Status
 
 if TYPE_CHECKING:
-    from retroscope.ingest.agents import Counters
+    from retroscope.ingest.kafka.agents import Counters
 
 _MONITOR_GAUGES = {
     "violated": ("violated", "1 while an episode is open"),

@@ -18,7 +18,7 @@ from retroscope.server.metrics import ingest_metrics, monitor_metrics, registry_
 from retroscope.server.service import Limits, Service
 
 if TYPE_CHECKING:
-    from retroscope.ingest.agents import Ingest
+    from retroscope.ingest.kafka.agents import Ingest
 
 CACHE_BYTES = 64 << 20  # monitors and watches read the same fresh blocks
 

@@ -18,8 +18,8 @@ from retrolog.kafka_settings import parse_topic
 from retroscope.blockstore.coverage import watermark
 from retroscope.blockstore.store import Store
 from retroscope.blockstore.writes import FOREVER
-from retroscope.ingest.agents import Ingest, IngestError
-from retroscope.ingest.faust_app import _ConsumerThread
+from retroscope.ingest.kafka.agents import Ingest, IngestError
+from retroscope.ingest.kafka.faust_app import _ConsumerThread
 from tests.support.cluster import (
     Counting,
     IngestProcess,
@@ -227,7 +227,7 @@ def test_a_topic_that_was_made_anew_is_read_from_its_start(kafka, store):
 
 
 def test_partitions_that_are_added_are_read(kafka, store, monkeypatch):
-    monkeypatch.setattr("retroscope.ingest.faust_app._METADATA_AGE_MS", 500)
+    monkeypatch.setattr("retroscope.ingest.kafka.faust_app._METADATA_AGE_MS", 500)
     url = kafka.create_topic()
     with ingesting(url, store) as ingest:
         with kafka.admin() as admin:

@@ -8,7 +8,7 @@ from aiokafka.errors import KafkaError
 from kafka.record import util
 
 from retrolog.kafka_settings import parse_topic
-from retroscope.ingest.faust_app import IngestApp
+from retroscope.ingest.kafka.faust_app import IngestApp
 from tests.support.cluster import produce
 
 

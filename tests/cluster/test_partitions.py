@@ -6,7 +6,7 @@ from retrolog.frame import Frame, encode_frame
 from retroscope.blockstore.coverage import gaps, watermark
 from retroscope.blockstore.ledger import Ledger, merge_ledgers
 from retroscope.blockstore.writes import FOREVER
-from retroscope.ingest.partitions import Extent, Partitions
+from retroscope.ingest.kafka.partitions import Extent, Partitions
 from tests.support.cluster import Script
 
 S = 10**9

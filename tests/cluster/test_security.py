@@ -8,7 +8,7 @@ from kafka.admin import ScramMechanism, UserScramCredentialUpsertion
 import retrolog
 from retrolog.kafka_settings import parse_topic
 from retroscope.blockstore.store import Store
-from retroscope.ingest.agents import Ingest, IngestError
+from retroscope.ingest.kafka.agents import Ingest, IngestError
 from tests.support.cluster import ingesting, numbers
 from tests.support.kafka import PASSWORD, USERNAME, make_certificate, topic_of
 from tests.support.servers import wait_for

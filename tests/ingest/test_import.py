@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from retroscope.blockstore.ledger import Run, Span
-from retroscope.ingest.importing import BadInput, Imported, import_files
+from retroscope.ingest.formats import BadInput, Imported, import_files
 from tests.support.importing import T0, Importer, jsonl
 from tests.support.stored import stored_writes
 

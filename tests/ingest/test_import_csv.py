@@ -8,7 +8,7 @@ WRITES = [(T0, "007", "n", "01", 1), (T0, "007", "role", "01", "leader"), (T0 + 
 
 @pytest.fixture(params=[1, 1 << 20], ids=["row by row", "one batch"])
 def importer(tmp_path, monkeypatch, request):
-    monkeypatch.setattr("retroscope.ingest.importing.from_csv.BATCH_CHARACTERS", request.param)
+    monkeypatch.setattr("retroscope.ingest.formats.from_csv.BATCH_CHARACTERS", request.param)
     return Importer(tmp_path)
 
 

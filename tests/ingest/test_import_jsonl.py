@@ -4,7 +4,7 @@ import tracemalloc
 
 import pytest
 
-from retroscope.ingest.importing.lines import MAX_LINE_CHARACTERS
+from retroscope.ingest.formats.lines import MAX_LINE_CHARACTERS
 from tests.support.importing import T0, Importer, jsonl
 
 GOOD = jsonl({"time": T0, "node": "a", "x": 1})
@@ -12,7 +12,7 @@ GOOD = jsonl({"time": T0, "node": "a", "x": 1})
 
 @pytest.fixture(params=[1, 1 << 20], ids=["row by row", "one batch"])
 def importer(tmp_path, monkeypatch, request):
-    monkeypatch.setattr("retroscope.ingest.importing.from_jsonl.BATCH_CHARACTERS", request.param)
+    monkeypatch.setattr("retroscope.ingest.formats.from_jsonl.BATCH_CHARACTERS", request.param)
     return Importer(tmp_path)
 
 

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from retroscope.ingest.importing import ImportOptions
-from retroscope.ingest.importing.from_parquet import BATCH_ROWS, read_parquet
+from retroscope.ingest.formats import ImportOptions
+from retroscope.ingest.formats.from_parquet import BATCH_ROWS, read_parquet
 from tests.support.importing import T0, Importer
 
 

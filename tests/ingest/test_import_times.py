@@ -106,5 +106,5 @@ def test_a_wrong_unit_does_not_wrap(importer):
 
 
 def test_the_unit_must_agree_across_batches(importer, monkeypatch):
-    monkeypatch.setattr("retroscope.ingest.importing.from_csv.BATCH_CHARACTERS", 1)
+    monkeypatch.setattr("retroscope.ingest.formats.from_csv.BATCH_CHARACTERS", 1)
     assert importer.refusal("t.csv", table("1767225600", "1767225600000")).startswith("t.csv, line 3")

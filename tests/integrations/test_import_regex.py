@@ -1,6 +1,6 @@
 import pytest
 
-from retroscope.ingest.importing import from_text
+from retroscope.ingest.formats import from_text
 from tests.support.command_line import run
 from tests.support.importing import T0, Importer
 

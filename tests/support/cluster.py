@@ -19,7 +19,7 @@ from retrolog.frame import Column, Frame, encode_frame
 from retrolog.kafka_settings import parse_topic
 from retroscope.blockstore import coverage
 from retroscope.blockstore.store import Store
-from retroscope.ingest.agents import Ingest
+from retroscope.ingest.kafka.agents import Ingest
 from tests.support.command_line import COMMAND
 from tests.support.servers import ROOT, wait_for
 from tests.support.stored import stored_writes

@@ -21,7 +21,7 @@ STEPS = (
 def main(step, *arguments):
     from retroscope import cli
     from retroscope.blockstore.files import Files
-    from retroscope.ingest.faust_app import IngestApp
+    from retroscope.ingest.kafka.faust_app import IngestApp
 
     publish, rename, commit_positions = Files.publish, Path.replace, IngestApp.commit_positions
     blocks = 0

@@ -19,15 +19,15 @@ import pyarrow as pa
 from retroscope.blockstore.ledger import Ledger, Run, Span
 from retroscope.blockstore.store import Store
 from retroscope.blockstore.writes import Series
-from retroscope.ingest.importing.errors import BadFile, BadInput, show
-from retroscope.ingest.importing.fields import ImportOptions
-from retroscope.ingest.importing.from_csv import read_csv
-from retroscope.ingest.importing.from_jsonl import read_jsonl
-from retroscope.ingest.importing.from_parquet import read_parquet
-from retroscope.ingest.importing.from_text import fields_of, read_text
-from retroscope.ingest.importing.logs import lifetimes, separate_steps, writes_of
-from retroscope.ingest.importing.rows import Rows
-from retroscope.ingest.importing.times import UNIT_NS
+from retroscope.ingest.formats.errors import BadFile, BadInput, show
+from retroscope.ingest.formats.fields import ImportOptions
+from retroscope.ingest.formats.from_csv import read_csv
+from retroscope.ingest.formats.from_jsonl import read_jsonl
+from retroscope.ingest.formats.from_parquet import read_parquet
+from retroscope.ingest.formats.from_text import fields_of, read_text
+from retroscope.ingest.formats.logs import lifetimes, separate_steps, writes_of
+from retroscope.ingest.formats.rows import Rows
+from retroscope.ingest.formats.times import UNIT_NS
 
 Reader = Callable[[BinaryIO, ImportOptions, Callable[[int], None]], Rows]
 _READERS: dict[str, Reader] = {

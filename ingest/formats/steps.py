@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from retroscope.ingest.importing.rows import Indices
+from retroscope.ingest.formats.rows import Indices
 
 Times = NDArray[np.int64]
 _CHUNK_ROWS = 1 << 16

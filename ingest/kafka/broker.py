@@ -9,7 +9,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
 from retrolog.kafka_settings import KafkaTopic
-from retroscope.ingest.partitions import Extent
+from retroscope.ingest.kafka.partitions import Extent
 
 _TIMEOUT_MS = 10_000
 _BROKERS_CHOICE = -1

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from retroscope.blockstore.writes import LABEL, make_writes
-from retroscope.ingest.importing.rows import Indices, Rows, join_labels
-from retroscope.ingest.importing.steps import step_times
+from retroscope.ingest.formats.rows import Indices, Rows, join_labels
+from retroscope.ingest.formats.steps import step_times
 
 
 def separate_steps(files: Sequence[Rows]) -> None:

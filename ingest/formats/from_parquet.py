@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from retroscope.blockstore.writes import FOREVER, LABEL, without_unused_labels
-from retroscope.ingest.importing.errors import BadCell, BadFile, cite, located, refuse, show
-from retroscope.ingest.importing.fields import ImportOptions
-from retroscope.ingest.importing.rows import TOO_BIG, Cells, Indices, RowCollector, Rows, python_values, valid
-from retroscope.ingest.importing.times import UNIT_NS
+from retroscope.ingest.formats.errors import BadCell, BadFile, cite, located, refuse, show
+from retroscope.ingest.formats.fields import ImportOptions
+from retroscope.ingest.formats.rows import TOO_BIG, Cells, Indices, RowCollector, Rows, python_values, valid
+from retroscope.ingest.formats.times import UNIT_NS
 
 BATCH_ROWS = 1 << 16
 # Batches that write a variable in every row share this, where each would else keep an index of its own.

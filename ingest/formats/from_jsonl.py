@@ -11,11 +11,11 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from retroscope.ingest.importing.column_types import spell_numbers
-from retroscope.ingest.importing.errors import BadCell, BadFile, located, show
-from retroscope.ingest.importing.fields import Fields, ImportOptions
-from retroscope.ingest.importing.lines import BATCH_CHARACTERS, read_lines
-from retroscope.ingest.importing.rows import Cells, Indices, RowCollector, Rows, python_values
+from retroscope.ingest.formats.column_types import spell_numbers
+from retroscope.ingest.formats.errors import BadCell, BadFile, located, show
+from retroscope.ingest.formats.fields import Fields, ImportOptions
+from retroscope.ingest.formats.lines import BATCH_CHARACTERS, read_lines
+from retroscope.ingest.formats.rows import Cells, Indices, RowCollector, Rows, python_values
 
 Record = dict[str, Any]
 

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from retroscope.blockstore.writes import LABEL
-from retroscope.ingest.importing.errors import BadCell, first_fault, refuse
-from retroscope.ingest.importing.rows import TOO_BIG
+from retroscope.ingest.formats.errors import BadCell, first_fault, refuse
+from retroscope.ingest.formats.rows import TOO_BIG
 
 # No leading zero: 007 is an id.
 _INT = r"[-+]?(0|[1-9]\d*)"

@@ -10,11 +10,11 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from retroscope.ingest.importing.errors import BadFile, show
-from retroscope.ingest.importing.fields import ImportOptions, roles_among
-from retroscope.ingest.importing.lines import BATCH_CHARACTERS, read_lines
-from retroscope.ingest.importing.rows import Rows
-from retroscope.ingest.importing.text_cells import TextCollector, tidy
+from retroscope.ingest.formats.errors import BadFile, show
+from retroscope.ingest.formats.fields import ImportOptions, roles_among
+from retroscope.ingest.formats.lines import BATCH_CHARACTERS, read_lines
+from retroscope.ingest.formats.rows import Rows
+from retroscope.ingest.formats.text_cells import TextCollector, tidy
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN_LINES = 50

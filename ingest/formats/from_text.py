@@ -13,11 +13,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from retroscope.ingest.importing.errors import BadFile, BadInput, show
-from retroscope.ingest.importing.fields import Fields, ImportOptions
-from retroscope.ingest.importing.lines import BATCH_CHARACTERS, read_lines
-from retroscope.ingest.importing.rows import Indices, Rows, valid
-from retroscope.ingest.importing.text_cells import TextCollector, tidy
+from retroscope.ingest.formats.errors import BadFile, BadInput, show
+from retroscope.ingest.formats.fields import Fields, ImportOptions
+from retroscope.ingest.formats.lines import BATCH_CHARACTERS, read_lines
+from retroscope.ingest.formats.rows import Indices, Rows, valid
+from retroscope.ingest.formats.text_cells import TextCollector, tidy
 
 _NODE = "node"  # the field that holds `node_name`
 

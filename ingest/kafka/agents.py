@@ -20,10 +20,10 @@ from retrolog.kafka_settings import KafkaTopic
 from retroscope.blockstore.files import StoreError
 from retroscope.blockstore.ledger import Ledger
 from retroscope.blockstore.store import Store
-from retroscope.ingest.broker import Gauge, IngestError, ensure_topic
 from retroscope.ingest.core import NewerFrameError
-from retroscope.ingest.faust_app import IngestApp
-from retroscope.ingest.partitions import UNREAD, Batch, Partitions, feed_name
+from retroscope.ingest.kafka.broker import Gauge, IngestError, ensure_topic
+from retroscope.ingest.kafka.faust_app import IngestApp
+from retroscope.ingest.kafka.partitions import UNREAD, Batch, Partitions, feed_name
 from retroscope.ingest.upkeep import Upkeep
 
 if TYPE_CHECKING:

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from retroscope.ingest.importing.column_types import type_column
-from retroscope.ingest.importing.errors import located, show
-from retroscope.ingest.importing.fields import ImportOptions
-from retroscope.ingest.importing.rows import Cells, Indices, RowCollector, Rows, valid
+from retroscope.ingest.formats.column_types import type_column
+from retroscope.ingest.formats.errors import located, show
+from retroscope.ingest.formats.fields import ImportOptions
+from retroscope.ingest.formats.rows import Cells, Indices, RowCollector, Rows, valid
 
 
 def tidy(texts: pa.Array) -> pa.Array:

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from retroscope.ingest.importing.dates import parse_date
-from retroscope.ingest.importing.errors import BadCell, cite, refuse, show
+from retroscope.ingest.formats.dates import parse_date
+from retroscope.ingest.formats.errors import BadCell, cite, refuse, show
 
 UNIT_NS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 # The start of 2262. The three months left before int64 ends are room for rows that move later.

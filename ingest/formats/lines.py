@@ -6,7 +6,7 @@ import io
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
-from retroscope.ingest.importing.errors import BadFile
+from retroscope.ingest.formats.errors import BadFile
 
 MAX_LINE_CHARACTERS = 1 << 22
 # How much of a text file is held as Python objects at once.

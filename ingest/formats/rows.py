@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from retrolog.values import MAX_VALUE_BYTES
 from retroscope.blockstore.writes import LABEL, make_writes, value_columns
-from retroscope.ingest.importing.errors import BadCell, BadFile, located, refuse, show
-from retroscope.ingest.importing.fields import Fields, ImportOptions
-from retroscope.ingest.importing.times import TimeReader
+from retroscope.ingest.formats.errors import BadCell, BadFile, located, refuse, show
+from retroscope.ingest.formats.fields import Fields, ImportOptions
+from retroscope.ingest.formats.times import TimeReader
 
 Indices = NDArray[np.integer[Any]]
 TOO_BIG = "does not fit a 64-bit integer, and is never rounded. Store it as text, or choose other fields with --var"

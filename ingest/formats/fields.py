@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from retroscope.ingest.importing.errors import BadFile, show
+from retroscope.ingest.formats.errors import BadFile, show
 
 USUAL_NAMES = {"time": ("time", "timestamp", "ts"), "node": ("node", "host"), "key": ("key",)}
 MAX_VARIABLES = 10_000

@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
-import retroscope.ingest.faust_import  # noqa: F401
+import retroscope.ingest.kafka.faust_import  # noqa: F401
 
 # isort: split
 import faust

@@ -1,7 +1,0 @@
-"""Files of rows (JSON Lines, CSV, Parquet, plain text) into a store. `docs/import.md` is the manual."""
-
-from retroscope.ingest.importing.errors import BadInput
-from retroscope.ingest.importing.fields import ImportOptions
-from retroscope.ingest.importing.importer import Imported, import_files
-
-__all__ = ["BadInput", "ImportOptions", "Imported", "import_files"]

@@ -1,0 +1,1 @@
+"""A Kafka topic into a store: the Faust app, its agent, and what each partition has stored or lost."""
