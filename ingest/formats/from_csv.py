@@ -1,35 +1,27 @@
-"""CSV into rows: finds the header and the separator, and types each column once all of it is read."""
+"""CSV into rows: the header names a time and a node, and each column is typed once all of it is read."""
 
 from __future__ import annotations
 
-import csv
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
 
+from retroscope.ingest.formats.csv_reader import Header, MalformedRow, MisfitRow, find_header, read_rows
 from retroscope.ingest.formats.errors import BadFile, show
 from retroscope.ingest.formats.fields import ImportOptions, roles_among
 from retroscope.ingest.formats.lines import BATCH_CHARACTERS, read_lines
 from retroscope.ingest.formats.rows import Rows
 from retroscope.ingest.formats.text_cells import TextCollector, tidy
 
-SEPARATORS = ",;\t|"
-HEADER_WITHIN_LINES = 50
-
-
-class _Header(NamedTuple):
-    names: list[str]  # empty where a column has none
-    separator: str
-    line: int
-
 
 def read_csv(file: BinaryIO, options: ImportOptions, advance: Callable[[int], None]) -> Rows:
     collector = TextCollector(options)
     fields = collector.fields
-    header, lines = _find_header(read_lines(file, advance), options)
+    lines = read_lines(file, advance)
+    header = _header(lines, options)
     fields.see(filter(None, header.names), header.line)
     fields.require(fields.names, header.line)
     fields.refuse_repeats(header.names, header.line)
@@ -49,62 +41,40 @@ def read_csv(file: BinaryIO, options: ImportOptions, advance: Callable[[int], No
     return collector.finish(notes, header.separator)
 
 
-def _find_header(lines: Iterator[str], options: ImportOptions) -> tuple[_Header, Iterator[str]]:
-    """Return the first line that names a time and a node, else the likeliest header, and the lines after it."""
-    best: _Header | None = None
-    best_score = (0, 0)
-    for number, line in enumerate(itertools.islice(lines, HEADER_WITHIN_LINES), 1):
-        for separator in SEPARATORS:
-            try:
-                names = [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
-            except csv.Error:
-                continue
-            score = (roles_among(names, options), sum(map(bool, names)))
-            if score > best_score:
-                best, best_score = _Header(names, separator, number), score
-        if best is not None and best_score[0] == 2:
-            break
-    if best is None:
+def _header(lines: Iterator[str], options: ImportOptions) -> Header:
+    """Return the first line that names a time and a node, else the likeliest header."""
+    header = find_header(lines, lambda names: roles_among(names, options), wanted=2)
+    if header is None:
         raise BadFile("the file has no header and no rows. Check that it was written in full")
-    if best_score == (0, 1):
+    if not header.recognised and sum(map(bool, header.names)) == 1:
         advice = "Save it with a header, and cells separated by commas, semicolons, tabs or bars"
-        raise BadFile(f"{show(best.names[0])} is not a row of column names. {advice}", best.line)
-    return best, lines
+        raise BadFile(f"{show(header.names[0])} is not a row of column names. {advice}", header.line)
+    return header
 
 
-def _batches(lines: Iterable[str], header: _Header) -> Iterator[tuple[list[int], list[list[str]]]]:
+def _batches(lines: Iterable[str], header: Header) -> Iterator[tuple[list[int], list[list[str]]]]:
     """Yield rows with a cell for each named column, and the line on which each starts."""
-    reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True)
-    width = len(header.names)
-    least_width = max(at for at, name in enumerate(header.names, 1) if name)
     numbers: list[int] = []
     batch: list[list[str]] = []
     characters = 0
-    number = header.line + 1
     try:
-        for cells in reader:
-            text = "".join(cells)
-            if text and not text.isspace():
-                # Separators at the end of a row or of the header are forgiven. Other differences may hide a shift.
-                if len(cells) != width and (len(cells) < least_width or any(map(str.strip, cells[width:]))):
-                    raise _misfit(cells, header, number)
+        for number, cells in read_rows(lines, header, skip_spaces=True):
+            if cells:
                 numbers.append(number)
                 batch.append(cells)
-                characters += len(text) + len(cells)
+                characters += len("".join(cells)) + len(cells)
                 if characters >= BATCH_CHARACTERS:
                     yield numbers, batch
                     numbers, batch, characters = [], [], 0
-            number = header.line + reader.line_num + 1
-    except csv.Error as error:
+    except MalformedRow as row:
         advice = 'Close each quoted cell, and double a quote inside one ("")'
-        raise BadFile(f"the row is not CSV ({error}). {advice}", number) from None
+        raise BadFile(f"the row is not CSV ({row}). {advice}", row.line) from None
+    except MisfitRow as row:
+        text = show(header.separator.join(row.cells))
+        raise BadFile(
+            f"the header has {len(header.names)} cells, but {text} has {len(row.cells)}. "
+            f"Give each column one cell, and quote a cell that holds {show(header.separator)}",
+            row.line,
+        ) from None
     if batch:
         yield numbers, batch
-
-
-def _misfit(cells: list[str], header: _Header, number: int) -> BadFile:
-    return BadFile(
-        f"the header has {len(header.names)} cells, but {show(header.separator.join(cells))} has {len(cells)}. "
-        f"Give each column one cell, and quote a cell that holds {show(header.separator)}",
-        number,
-    )

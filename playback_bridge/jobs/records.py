@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import itertools
 import re
 import sys
@@ -15,11 +14,11 @@ import msgspec
 
 from playback_bridge.model import PlaybackError
 from playback_bridge.passwords import hide_in_prose
+from retroscope.ingest.formats.csv_reader import MalformedRow, MisfitRow, allow_cells_of, find_header, read_rows
 
 T = TypeVar("T")
 
 LONGEST_CHARACTERS = 1 << 22
-_SEPARATORS = ",;\t|"
 _VERBATIM = {"query", "message", "plan", "error", "stack"}  # these are hashed, so their spaces count
 
 
@@ -39,7 +38,9 @@ def read_records(path: Path, telling: Sequence[str]) -> Iterator[tuple[str, dict
             raise PlaybackError(f"{name}:{number}: the text is not UTF-8; save it as UTF-8, uncompressed") from None
         except RecursionError:
             raise PlaybackError(f"{name}:{lines.number}: the row is nested too deeply") from None
-        except (ValueError, msgspec.DecodeError, csv.Error) as error:
+        except _NoHeader as error:
+            raise PlaybackError(f"{name}:{error.line}: {error}") from None
+        except (ValueError, msgspec.DecodeError, MalformedRow) as error:
             raise PlaybackError(f"{name}:{lines.number}: {error}") from None
 
 
@@ -50,6 +51,14 @@ def convert(place: str, record: dict[str, Any], kind: type[T]) -> T:
         if at := re.fullmatch(r"(Expected .*?)(?:, got `\w+`)? - at `\$\.(\w+)`", str(error)):
             raise PlaybackError(f"{place}: {at[2]} cannot be {_excerpt(record[at[2]])}. {at[1]}") from None
         raise PlaybackError(f"{place}: {error!s:.200}") from None
+
+
+class _NoHeader(Exception):
+    """A file that is neither JSON Lines nor CSV, with its first line that is not blank."""
+
+    def __init__(self, problem: str, line: int) -> None:
+        super().__init__(problem)
+        self.line = line
 
 
 class _Lines:
@@ -79,30 +88,33 @@ def _rows(lines: _Lines, telling: Sequence[str]) -> Iterator[Iterable[tuple[str,
         for line in itertools.chain([first], rest):
             yield msgspec.json.decode(line, type=dict[str, Any]).items() if line.strip() else ()
     elif first:
-        csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CHARACTERS))
-        names, separator = _header(first, telling)
-        lines.begin_row()
-        for cells in csv.reader(rest, delimiter=separator, skipinitialspace=f"{separator} " in first, strict=True):
-            # Separators at the end of a row or of the header are harmless. Any other difference may hide shifted cells.
-            if "".join(cells).strip() and ("".join(cells[len(names) :]).strip() or any(names[len(cells) :])):
-                raise ValueError(
-                    f"the header has {len(names)} cells and the row {len(cells)}; "
-                    f"give each column a cell, and quote a cell that holds {separator!r}"
-                )
+        yield from _csv_rows(lines, first, rest, telling)
+
+
+def _csv_rows(
+    lines: _Lines, first: str, rest: Iterator[str], telling: Sequence[str]
+) -> Iterator[Iterable[tuple[str, Any]]]:
+    allow_cells_of(LONGEST_CHARACTERS)
+    first_number = lines.number
+    header = find_header(itertools.chain([first], rest), lambda names: any(_field(n) in telling for n in names), 1)
+    if not header or not header.recognised:
+        raise _NoHeader(
+            f"the file must begin with a JSON object, one a line, or with a CSV header that has the column "
+            f"{telling[0]}, but it begins with {_excerpt(first.strip())}",
+            first_number,
+        )
+    names = list(map(_field, header.names))
+    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise ValueError(f"the header has two columns named {_excerpt(repeated[0])}")
+    lines.begin_row()
+    try:
+        for _, cells in read_rows(rest, header, skip_spaces=header.has_spaces):
             yield zip(names, cells, strict=False)
-
-
-def _header(line: str, telling: Sequence[str]) -> tuple[list[str], str]:
-    for separator in _SEPARATORS:
-        names = [_field(cell) for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
-        if any(name in names for name in telling):
-            if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
-                raise ValueError(f"the header has two columns named {_excerpt(repeated[0])}")
-            return names, separator
-    raise ValueError(
-        f"the file must begin with a JSON object, one a line, or with a CSV header that has the column {telling[0]}, "
-        f"but it begins with {_excerpt(line.strip())}"
-    )
+    except MisfitRow as row:
+        raise ValueError(
+            f"the header has {len(names)} cells and the row {len(row.cells)}; "
+            f"give each column a cell, and quote a cell that holds {header.separator!r}"
+        ) from None
 
 
 def _excerpt(value: object) -> str:

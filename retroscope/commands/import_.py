@@ -43,7 +43,8 @@ def import_(
     from retrolog.redaction import redact
     from retrolog.urls import has_login
     from retroscope.blockstore.store import Store
-    from retroscope.ingest.formats import ImportOptions, import_files
+    from retroscope.ingest.formats.fields import ImportOptions
+    from retroscope.ingest.formats.importer import import_files
     from retroscope.output.progress import ProgressBar
     from retroscope.output.terminal import Screen
     from retroscope.output.text import count, listed, printable

@@ -11,7 +11,8 @@ import pytest
 from retroscope import answers
 from retroscope.blockstore.ledger import Ledger
 from retroscope.ingest import core, spool
-from retroscope.ingest.formats import BadInput, importer
+from retroscope.ingest.formats import importer
+from retroscope.ingest.formats.errors import BadInput
 from retroscope.rql.errors import QueryError
 from retroscope.rql.tree import Span
 from tools.fuzz import frames, imports

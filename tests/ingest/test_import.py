@@ -8,7 +8,8 @@ import pyarrow as pa
 import pytest
 
 from retroscope.blockstore.ledger import Run, Span
-from retroscope.ingest.formats import BadInput, Imported, import_files
+from retroscope.ingest.formats.errors import BadInput
+from retroscope.ingest.formats.importer import Imported, import_files
 from tests.support.importing import T0, Importer, jsonl
 from tests.support.stored import stored_writes
 

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from retroscope.ingest.formats import ImportOptions
+from retroscope.ingest.formats.fields import ImportOptions
 from retroscope.ingest.formats.from_parquet import BATCH_ROWS, read_parquet
 from tests.support.importing import T0, Importer
 

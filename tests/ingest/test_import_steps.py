@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from retroscope.ingest.formats import ImportOptions, import_files
+from retroscope.ingest.formats.fields import ImportOptions
+from retroscope.ingest.formats.importer import import_files
 from retroscope.ingest.formats.steps import step_times
 from tests.support.importing import T0, Importer, jsonl
 from tests.support.stored import stored_writes

@@ -37,6 +37,7 @@ SAME = {
     "tabs": separated_by("\t"),
     "spaces after commas": separated_by(", "),
     "blank rows": "\n" + CSV.replace("\n", "\n  \n,,,\n"),
+    "a title": "Our queries, by owner\n\n" + separated_by(";"),
     "a typed header": CSV.replace("id,query,owner,priority", " ID ,Query,OWNER ,Priority"),
     "padded names": CSV.replace("Zoë,3", " Zoë , 3 "),
     "separators at the ends of rows": CSV.replace("3\n", "3,,\n"),
@@ -50,7 +51,10 @@ def test_a_log_reads_the_same(tmp_path, content):
 
 
 REFUSED = {
-    "a title": ("Our queries\n" + CSV, "log:1: .* a CSV header that has the column query, .* with 'Our queries'"),
+    "no header": ("\nOur queries\nj,FROM t\n", "log:2: .* a CSV header that has the column query, .* 'Our queries'"),
+    "a header too far down": ("Our queries\n" * 50 + CSV, "log:1: .* a CSV header that has the column query"),
+    "a short row under a title": ("Our queries\n" + CSV + "m,SELECT 1\n", "log:5: the header has 4 cells"),
+    "an open quote": (CSV + 'm,"SELECT 1\n', "log:4: unexpected end of data"),
     "an array": ('[\n{"query": "FROM t"}\n]', r"log:1: the file must begin with a JSON object, one a line, .* '\['"),
     "a repeated column": ("query,owner,Owner\nFROM t,a,b", "log:1: the header has two columns named 'owner'"),
     "a short row": (CSV + "m,SELECT 1\n", "log:4: the header has 4 cells and the row 2"),

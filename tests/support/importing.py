@@ -6,7 +6,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from retroscope.blockstore.store import Store
-from retroscope.ingest.formats import BadInput, ImportOptions, import_files
+from retroscope.ingest.formats.errors import BadInput
+from retroscope.ingest.formats.fields import ImportOptions
+from retroscope.ingest.formats.importer import import_files
 from tests.support.stored import stored_writes
 
 T0 = 1_767_225_600 * 10**9  # 2026-01-01T00:00:00Z

@@ -12,7 +12,9 @@ from pathlib import Path
 from random import Random
 
 from retroscope.blockstore.store import Store
-from retroscope.ingest.formats import BadInput, ImportOptions, import_files
+from retroscope.ingest.formats.errors import BadInput
+from retroscope.ingest.formats.fields import ImportOptions
+from retroscope.ingest.formats.importer import import_files
 from tools.fuzz.outcomes import check_refusal, read_back
 from tools.fuzz.trees import mutate_tree
 
