@@ -25,7 +25,7 @@ def run() -> list[Figure]:
         store_staleness(small, 3, 1000)
         store_staleness(medium, 3, 10_000_000)
         blocks = store_staleness(large, 3, 100_000_000).snapshot().blocks
-        _search(medium, 1)  # loads the kernels
+        _search(medium, 1)  # compiles the loops
         first_seconds, _ = best_of(partial(_search, large, 2), 1, time.perf_counter)
         cases = (medium, 1), (large, 1), (large, 2)
         searches = [partial(_search, *case) for case in cases]
@@ -68,7 +68,14 @@ def _peak_megabytes(folder: Path, workers: int) -> float:
 
 def _commands_seconds(bytecode: Path, *commands: list[str]) -> list[float]:
     """Run Python with each list of arguments in turn, and with compiled modules, as an installed package has them."""
-    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(bytecode)}
+    # PyArrow imports pandas wherever it finds it, and only the tests' environment has it.
+    bytecode.mkdir()
+    (bytecode / "pandas.py").write_text("raise ImportError")
+    environment = os.environ | {
+        "PYTHONDONTWRITEBYTECODE": "",
+        "PYTHONPYCACHEPREFIX": str(bytecode),
+        "PYTHONPATH": str(bytecode),
+    }
 
     def start(arguments: list[str]) -> None:
         subprocess.run([sys.executable, *arguments], env=environment, check=True, capture_output=True)

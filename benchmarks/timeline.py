@@ -8,12 +8,12 @@ from pathlib import Path
 
 from benchmarks.figures import Figure
 from benchmarks.workloads import STALENESS, best_of, store_staleness
-from retroscope.database import Database
-from retroscope.output.json import encode
-from retroscope.server.views.moment import moment
-from retroscope.server.views.subject import Subject
-from retroscope.server.views.summary import summarise
-from retroscope.workers.search import Control
+from retroscope.api.database import Database
+from retroscope.workers.control import Control
+from retroscope.workers.json import encode
+from retroscope.workers.timeline.moment import moment
+from retroscope.workers.timeline.summary import summarise
+from retroscope.workers.timeline.view import View
 
 CUTS = 10_000_000
 WIDTH = 1200
@@ -22,18 +22,18 @@ WIDTH = 1200
 def run() -> list[Figure]:
     with tempfile.TemporaryDirectory() as folder:
         database = Database(store_staleness(Path(folder), 3, CUTS))
-        subject = partial(Subject, database, STALENESS, None, Control())
-        first, last = subject().job.extent
+        view = partial(View, database.store, database.snapshot, STALENESS, None, Control())
+        first, last = view().job.extent
         middle = (first + last) // 2
 
         def draw(zoom: int) -> bytes:
             half = (last - first) // zoom // 2 + 1
-            return encode(summarise(subject(), middle - half, middle + half, WIDTH))
+            return encode(summarise(view(), middle - half, middle + half, WIDTH))
 
         query_s, _ = best_of(lambda: database.query(f"{STALENESS} SUMMARY", workers=1))
         whole_s, whole = best_of(partial(draw, 1))
         zoomed_s = {zoom: best_of(partial(draw, zoom))[0] for zoom in (10, 1000)}
-        step_s, _ = best_of(lambda: moment(subject(), middle, "back"))
+        step_s, _ = best_of(lambda: moment(view("moment"), middle, "back"))
     return [
         Figure("a summary of all 10 million cuts", whole_s * 1000, "CPU ms"),
         Figure("  over the query alone", whole_s / query_s, "times", at_most=4),

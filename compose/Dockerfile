@@ -8,7 +8,7 @@ FROM python:3.11-slim-bookworm
 COPY --from=build /opt/retroscope /opt/retroscope
 # A new volume takes the owner of the folder that it is mounted on.
 RUN useradd --create-home --uid 10001 retroscope && install --directory --owner retroscope /data
-ENV PATH=/opt/retroscope/bin:$PATH PYTHONUNBUFFERED=1 NUMBA_CACHE_DIR=/data/kernels
+ENV PATH=/opt/retroscope/bin:$PATH PYTHONUNBUFFERED=1 XDG_CACHE_HOME=/data/cache
 USER retroscope
 WORKDIR /home/retroscope
 CMD ["retroscope", "--help"]

@@ -10,9 +10,9 @@ import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from retroscope.api.database import Database
+    from retroscope.api.remote import Server
     from retroscope.blockstore.files import StoreError
-    from retroscope.database import Database
-    from retroscope.remote import Server
     from retroscope.rql.errors import QueryError
 
 __all__ = ["QueryError", "StoreError", "open"]
@@ -27,11 +27,11 @@ def open(url: str | os.PathLike[str], *, token: str | None = None) -> Database |
     A server's token defaults to RETROSCOPE_TOKEN.
     """
     if os.fspath(url).startswith(("http://", "https://")):
-        from retroscope.remote import Server
+        from retroscope.api.remote import Server
 
         return Server(os.fspath(url), token)
+    from retroscope.api.database import Database
     from retroscope.blockstore.store import Store
-    from retroscope.database import Database
 
     return Database(Store.open(url))
 

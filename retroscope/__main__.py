@@ -1,6 +1,6 @@
 import sys
 
-from retroscope.cli import main
+from retroscope.cli.app import main
 
 if __name__ == "__main__":
     sys.exit(main())

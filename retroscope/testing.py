@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from retroscope.answers import Row
     from retroscope.output.table import Table
+    from retroscope.workers.rows import Row
 
 __all__ = ["Recording"]
 

@@ -6,18 +6,20 @@ from dataclasses import dataclass
 from typing import Literal
 
 from retroscope.rql.catalog import Type
+from retroscope.rql.check.types import NUMBER, Typer, number_kind
 from retroscope.rql.tree import Episodes, Item, Query, Summary, Var
-from retroscope.rql.types import NUMBER, Typer, number_kind
 
 _LARGEST_COUNT = 2.0**62
 
 
 @dataclass(frozen=True, slots=True)
 class Column:
-    """`form` is "nodes" for an object from node to value, and "keys" for one from node to key to value."""
+    """`form` is "nodes" for an object from node to value, "keys" for one from node to key to value, and "stored" for
+    one node's value of a variable.
+    """
 
     name: str
-    form: Literal["time", "duration", "value", "nodes", "keys"]
+    form: Literal["time", "duration", "value", "stored", "nodes", "keys"]
     types: Type = Type.TEXT
     magnitude: float = 0  # no number in it is further from zero
 

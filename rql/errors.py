@@ -6,6 +6,7 @@ import difflib
 import unicodedata
 from collections.abc import Iterable
 
+from retrolog.redaction import redact
 from retroscope.rql.tree import Span
 
 _CHARACTERS_AROUND_CARET = 80
@@ -16,12 +17,12 @@ _MOST_NAMES_LISTED = 8
 class QueryError(Exception):
     """A query that cannot be answered. `line` and `column` count from 1, and are None when no place is to blame.
 
-    Neither `message` nor `str()` holds a control character from the query or the store.
+    Neither `message` nor `str()` holds a control character from the query or the store, or a URL's password.
     """
 
     def __init__(self, message: str, text: str = "", span: Span | None = None) -> None:
-        super().__init__(message, text, span)
-        self.message = _harmless(message)
+        super().__init__(redact(message), redact(text), span)
+        self.message = _harmless(redact(message))
         self.text = text
         self.span = span
         self.line = None if span is None else text.count("\n", 0, span.start) + 1
@@ -32,6 +33,8 @@ class QueryError(Exception):
             return self.message
         before = self.text[: self.span.start].rpartition("\n")[2]
         after = self.text[self.span.start :].partition("\n")[0].rstrip()
+        if (line := redact(before + after)) != before + after:  # such as a store's URL, given in the query's place
+            return f"{self.line}:{self.column} {self.message}\n{_harmless(shorten(line))}"
         if len(before) > _CHARACTERS_AROUND_CARET:
             before = "..." + before[-_CHARACTERS_AROUND_CARET:]
         if len(after) > _CHARACTERS_AROUND_CARET:
@@ -58,7 +61,7 @@ def shorten(text: str) -> str:
 
 
 def quote(text: str) -> str:
-    return f'"{shorten(text)}"'
+    return f'"{shorten(redact(text))}"'
 
 
 def nearest(name: str, known: Iterable[str], *, likeness: float = 0.5) -> str | None:

@@ -4,36 +4,35 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from retroscope.rql.kernels import first_obstacle, kernel_parts
-from retroscope.rql.members import MEMBER, SECOND
-from retroscope.rql.plan import Plan
+from retroscope.rql.operators import OPERATORS
+from retroscope.rql.physical import Output, Plan, Step, in_order
+from retroscope.rql.rules.domains import MEMBER
 from retroscope.rql.shards import Shard
 from retroscope.rql.times import format_duration, format_time
-from retroscope.rql.tree import NULL, Bound, Const, Each, Expr, Op, Var
+from retroscope.rql.tree import NULL, TEMPORAL, Bound, Const, Each, Episodes, Expr, Op, Var
 
 _MOST_SHARDS_LISTED = 8
-_INFIX = {"and": "AND", "or": "OR", "in": "IN", "union": "UNION", "intersect": "INTERSECT", "except": "\\"}
-_INFIX |= {"subset": "ISSUBSET", "propersubset": "ISPROPSUBSET"}
-_INFIX |= {sign: sign for sign in ("+", "-", "*", "/", "%", "=", "!=", "<", "<=", ">", ">=")}
+_SPELLINGS = {name: operator.spelling for name, operator in OPERATORS.items()} | {"if": "{0} ? {1} : {2}"}
 
 
 def explain(plan: Plan, shards: Sequence[Shard], first: int, last: int) -> Iterator[tuple[str, str]]:
     """Yield (topic, detail) pairs. `first` and `last` bound the writes of the query's variables."""
-    query = plan.query
-    yield "cuts", "at each write of " + ", ".join(f"{variable.log}.{variable.name}" for variable in query.variables)
-    named = [("WHEN", plan.when)] * (plan.when != Const(True))
-    for topic, expr in named + [
-        (f"item {item.name}", expr) for item, expr in zip(query.items, plan.items, strict=True)
-    ]:
-        yield topic, show(expr)
-        obstacle = first_obstacle(expr, plan.typer)
-        if isinstance(expr, Var):
-            yield topic, "its states are built only for the rows that are shown"
-        elif obstacle is None:
-            yield topic, "on kernels: all of it"
-        else:
-            yield from ((topic, f"on kernels: {show(part)}") for part in dict.fromkeys(kernel_parts(expr, plan.typer)))
-            yield topic, f"on the general evaluator, for {show(obstacle[0])}: {obstacle[1]}"
+    yield "cuts", "at each write of " + ", ".join(".".join((v.log, v.name)) for v in plan.query.variables)
+    for each in plan.inputs:
+        holder = "node and key" if each.by_pair else "node"
+        yield "scan", f"{each.variable.log}.{each.variable.name}: {each.kind.value}, for each {holder}"
+    if plan.reads_lives:
+        yield "scan", "the starts and ends of runs"
+    if show(plan.condition.expr) != "true":
+        yield from _described("WHEN", plan.condition, "at every cut")
+    if plan.residual:
+        yield from _described("WHEN", plan.residual, "at each cut that may match")
+    for output in plan.numbers:
+        where = "at every cut" if output.step.is_native else "at each matching cut"
+        yield from _described(f"item {output.name}", output, where)
+    for output in plan.shown:
+        yield from _described(f"item {output.name}", output, "for each row")
+    yield "sink", _sink(plan)
     if plan.lookback_ns is None:
         yield "look-back", "unbounded, so one shard reads from the beginning of history"
     elif plan.lookback_ns:
@@ -46,6 +45,39 @@ def explain(plan: Plan, shards: Sequence[Shard], first: int, last: int) -> Itera
         yield "shards", f"and {len(shards) - _MOST_SHARDS_LISTED} more"
 
 
+def _described(topic: str, output: Output, where: str) -> Iterator[tuple[str, str]]:
+    yield topic, show(output.expr)
+    if output.rules:
+        yield topic, "rules: " + ", ".join(name.replace("_", " ") for name in output.rules)
+    steps = in_order([output.step])
+    kept = {step.args[0] for step in steps if step.op in ("running", "pairs")}
+    for step in steps:
+        if detail := step.expr and not (step.free or step in kept) and _cost(step):
+            yield topic, f"{detail}: {show(step.expr)}"
+    if output.step.is_native or output.step.op == "state":
+        checked = ", and in Python from where a number outgrows its machine word" * any(each.checked for each in steps)
+        yield topic, f"compiled, {where}{checked}"
+    else:
+        culprit = next((each.expr for each in steps if each.expr and not each.is_native), None) or output.expr
+        yield topic, f"in Python, {where}, since {show(culprit)} needs objects or may be a type error"
+
+
+def _cost(step: Step) -> str | None:
+    if step.op in TEMPORAL:
+        if step.detail.is_local:
+            return "stepped for the nodes that change"
+        return "stepped at every cut" + ", for each choice of nodes" * bool(step.detail.nodes)
+    costs = {"running": "kept running", "pairs": "tried for the writer's pairs", "fold": "visits every member"}
+    return costs.get(step.op)
+
+
+def _sink(plan: Plan) -> str:
+    query = plan.query
+    sink = "rows" if query.shape is None else "episodes" if isinstance(query.shape, Episodes) else "summaries"
+    sink += ", for each key" * query.per_key + (f", sorted by {query.order.column}" if query.order else "")
+    return sink + (f", stopping after {query.limit}" if plan.stops_at_limit else "")
+
+
 def show(expr: Expr, *, nested: bool = False) -> str:
     """Write an expression much as RQL would."""
     match expr:
@@ -54,7 +86,7 @@ def show(expr: Expr, *, nested: bool = False) -> str:
         case Var(_, name):
             return name
         case Bound(name):
-            return {MEMBER: "node", SECOND: "other"}.get(name, name)
+            return "node" if name == MEMBER else name
         case Each(name, Op("holders", (variable,)), element) if element == Op("at", (variable, Bound(name))):
             return show(variable)
         case Each(name, source, Op("if", (test, element, otherwise))) if otherwise == NULL:
@@ -79,12 +111,8 @@ def _show_operator(expr: Op, nested: bool) -> str:
             return f"ONCE({show(condition)}, {format_duration(window_ns)})"
         case "exists" | "pairs", (Each(bound, source, body),):
             return f"EXISTS {show(Bound(bound))} IN {show(source)} : ({show(body)})"
-    args = [show(arg, nested=True) for arg in expr.args]
-    if name in _INFIX:
-        text = f" {_INFIX[name]} ".join(args)
-    elif name in ("not", "neg", "isnull", "if"):
-        text = {"not": "NOT {}", "neg": "-{}", "isnull": "{} IS NULL", "if": "{} ? {} : {}"}[name].format(*args)
-    else:
-        word = {"changes": "COUNT", "tuple": ""}.get(name, name.upper())
-        return f"{word}({', '.join(map(show, expr.args))})"
+    spelling = _SPELLINGS.get(name, "")
+    if not spelling or spelling.endswith(")"):
+        return f"{'' if name == 'tuple' else name.upper()}({', '.join(map(show, expr.args))})"
+    text = spelling.format(*(show(arg, nested=True) for arg in expr.args))
     return f"({text})" if nested else text

@@ -1,66 +1,98 @@
-"""A row on its way out, and ORDER BY."""
+"""Rows as they leave the engine: a batch at a time, column by column."""
 
 from __future__ import annotations
 
-import heapq
 import itertools
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
-from retroscope.rql.errors import QueryError
-from retroscope.rql.plan import Plan
-from retroscope.rql.times import format_time
-from retroscope.rql.tree import Order, Query, Span
-from retroscope.workers.pages import Failure, Match
-from retroscope.workers.values import rank
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-MOST_HELD_ROWS = 1_000_000
+Row = dict[str, Any]
+# A column is an Arrow array wherever one type holds its values exactly: a timestamp, a number, a boolean, a dictionary
+# of texts, or a map from such texts. Otherwise it is a list of values as JSON has them.
+Cells: TypeAlias = Any
 
-
-class Row(NamedTuple):
-    cells: dict[str, Any]
-    time: int | None
-    key: str | None
-    failures: dict[str, Failure]  # by column
+TIME = pa.timestamp("ns")
+ABSENT: Any = object()  # in a list: the row does not have this column
 
 
-def start_row(cells: dict[str, Any], plan: Plan, time: int | None, key: str | None) -> Row:
-    if plan.query.per_key:
-        cells["key"] = key
-    return Row(cells, time, key, {})
+class Entries(NamedTuple):
+    """A column of maps, laid flat."""
+
+    offsets: Any  # where each row's entries begin, and where the last ends
+    keys: pa.DictionaryArray
+    items: Cells
+
+    @classmethod
+    def of(cls, maps: pa.MapArray) -> Entries:
+        offsets = maps.offsets.to_numpy()
+        return cls(offsets - offsets[0], maps.keys[offsets[0] : offsets[-1]], maps.items[offsets[0] : offsets[-1]])
+
+    def as_cells(self) -> Cells:
+        if isinstance(self.items, list):
+            return self.as_dicts()
+        return pa.MapArray.from_arrays(self.offsets.astype(np.int32), self.keys, self.items)
+
+    def as_dicts(self) -> list[dict[str, Any]]:
+        entries = zip(values_in(self.keys), values_in(self.items), strict=True)
+        return [dict(itertools.islice(entries, size)) for size in np.diff(self.offsets).tolist()]
 
 
-def row_of(match: Match, plan: Plan) -> Row:
-    row, items, shown = (
-        start_row({"time": format_time(match.time)}, plan, match.time, match.key),
-        plan.query.items,
-        match.shown,
-    )
-    for item, value in zip(items, shown.values, strict=True):
-        row.cells[item.name] = value
-    if shown.failures:
-        row.failures.update((items[place].name, failure) for place, failure in shown.failures.items())
-    if shown.why is not None:
-        row.cells["why"] = shown.why
-    return row
+class Rows:
+    def __init__(self, cells: dict[str, Cells]) -> None:
+        self.cells = cells
+
+    @classmethod
+    def of(cls, rows: Sequence[Row], names: Iterable[str]) -> Rows:
+        return cls({name: [row.get(name, ABSENT) for row in rows] for name in names})
+
+    def __len__(self) -> int:
+        return len(next(iter(self.cells.values())))
+
+    def __getitem__(self, rows: slice) -> Rows:
+        return Rows({name: cells[rows] for name, cells in self.cells.items()})
+
+    def dicts(self) -> list[Row]:
+        rows = [
+            dict(zip(self.cells, row, strict=True)) for row in zip(*map(values_in, self.cells.values()), strict=True)
+        ]
+        for name, cells in self.cells.items():
+            for row in rows if isinstance(cells, list) else ():
+                if row[name] is ABSENT:
+                    del row[name]
+        return rows
 
 
-def error_of(failure: Failure, query: Query) -> QueryError:
-    return QueryError(failure.message, query.text, Span(*failure.span) if failure.span else None)
+def values_in(cells: Cells) -> list[Any]:
+    if isinstance(cells, list):
+        return cells
+    if isinstance(cells, pa.MapArray):
+        return Entries.of(cells).as_dicts()
+    if isinstance(cells, pa.DictionaryArray):
+        labels = [*cells.dictionary.to_pylist(), None]
+        return list(map(labels.__getitem__, cells.indices.fill_null(-1).to_numpy().tolist()))
+    cells = time_texts(cells) if cells.type == TIME else cells
+    values: list[Any] = cells.to_pylist() if cells.null_count else cells.to_numpy(zero_copy_only=False).tolist()
+    return values
 
 
-def ordered(rows: Iterable[Row], order: Order, query: Query) -> list[Row]:
-    """Sort stably, with NULLs last, holding no more rows than LIMIT asks for."""
+def time_texts(times: pa.Array) -> pa.Array:
+    """Give what `rql.times.format_time` does, for a whole column."""
+    return pc.binary_replace_slice(pc.binary_replace_slice(times.cast(pa.string()), 10, 11, "T"), 29, 29, "Z")
 
-    def key(row: Row) -> tuple[bool, Any]:
-        if order.column in row.failures:
-            raise error_of(row.failures[order.column], query)
-        value = row.cells.get(order.column)
-        return (value is None) != order.descending, rank(value)
 
-    if query.limit is not None and query.limit <= MOST_HELD_ROWS:
-        return (heapq.nlargest if order.descending else heapq.nsmallest)(max(query.limit, 1), rows, key)
-    held = list(itertools.islice(rows, MOST_HELD_ROWS + 1))
-    if len(held) > MOST_HELD_ROWS:
-        raise QueryError(f"ORDER BY has more than the limit of {MOST_HELD_ROWS:,} rows to sort; add a LIMIT")
-    return sorted(held, key=key, reverse=order.descending)
+def by_node(cells: Cells, nodes: Sequence[str]) -> list[Cells]:
+    """Split a variable's column into one for each of the query's nodes."""
+    if isinstance(cells, list):
+        return [[None if state is ABSENT else state.get(node) for state in cells] for node in nodes]
+    offsets, keys, items = Entries.of(cells)
+    places = np.full((len(nodes), len(cells)), -1, np.int32)
+    node = pc.index_in(keys.dictionary, pa.array(nodes, pa.string())).to_numpy()[keys.indices.to_numpy()]
+    places[node, np.repeat(np.arange(len(cells)), np.diff(offsets))] = np.arange(len(items))
+    columns = [items.take(pa.array(each, mask=each < 0)) for each in places]
+    if isinstance(items, pa.MapArray):  # a node's keys, which unlike any other map may be absent
+        return [[state or None for state in values_in(column)] for column in columns]
+    return columns

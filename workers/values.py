@@ -7,6 +7,7 @@ import math
 from typing import Any
 
 from retroscope.blockstore.values import TRUE, Bool, Record
+from retroscope.workers.evaluate.primitives import divide
 
 NUMBERS = (int, float)
 SCALE_BITS = 1130  # any float, and any 53-bit mantissa at a float's exponent, times 2 to this power is an integer
@@ -47,14 +48,6 @@ def rank(value: Any) -> tuple[int, Any]:
 def scaled(number: float) -> int:
     numerator, denominator = number.as_integer_ratio()
     return numerator << (SCALE_BITS + 1 - denominator.bit_length())
-
-
-def divide(numerator: int, denominator: int) -> float:
-    """Round a ratio of integers once."""
-    try:
-        return numerator / denominator
-    except OverflowError:
-        return math.inf if (numerator > 0) == (denominator > 0) else -math.inf
 
 
 def unscaled(total: int, count: int, *, has_infinity: bool, has_minus_infinity: bool) -> float | None:

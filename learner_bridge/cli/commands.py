@@ -11,9 +11,9 @@ import typer
 
 from learner_bridge.cli import manage
 from learner_bridge.cli.manage import FeedbackPath
-from retroscope.commands.options import ClientUrl, Host, Port, Scheduler, TokenFile, listen, store_option, time_option
-from retroscope.commands.status import Refused
-from retroscope.commands.stopping import signals_as_interrupts
+from retroscope.cli.options import ClientUrl, Host, Port, Scheduler, TokenFile, listen, store_option, time_option
+from retroscope.cli.status import Refused
+from retroscope.cli.stopping import signals_as_interrupts
 
 _POLL_S = 0.2
 

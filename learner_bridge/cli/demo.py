@@ -23,11 +23,11 @@ from learner_bridge.feedback.registry import Feedback, Switches
 from learner_bridge.models.training import PASSED
 from learner_bridge.models.trial import run_trial
 from learner_bridge.plans import telemetry
-from retroscope.answers import Row
 from retroscope.demo.folder import claim
 from retroscope.output.terminal import Screen
 from retroscope.output.text import about, count, percent, printable
 from retroscope.rql.times import format_time
+from retroscope.workers.rows import Row
 
 DRIFT = (
     "SELECT MAX(q_error[n] FOR n IN NODES IF enabled[n]) AS worst_q_error FROM learner PER KEY WHEN worst_q_error > 2"

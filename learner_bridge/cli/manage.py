@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from retroscope.commands.options import date_option
-from retroscope.commands.status import Refused
+from retroscope.cli.options import date_option
+from retroscope.cli.status import Refused
 
 if TYPE_CHECKING:
     from learner_bridge.feedback.registry import Feedback, Lineage

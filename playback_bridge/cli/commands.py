@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from retroscope.commands.options import (
+from retroscope.cli.options import (
     ClientUrl,
     OptionalClientUrl,
     ReportAs,
@@ -22,8 +22,8 @@ from retroscope.commands.options import (
     store_option,
     timeout_option,
 )
-from retroscope.commands.status import Finished, Refused, Status
-from retroscope.commands.stopping import signals_as_interrupts
+from retroscope.cli.status import Finished, Refused, Status
+from retroscope.cli.stopping import signals_as_interrupts
 
 if TYPE_CHECKING:
     from playback_bridge.replay.journal import Journal

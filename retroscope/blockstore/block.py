@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -110,14 +110,15 @@ def read_footer(files: Files, block: Block) -> pq.FileMetaData:
     return pq.read_metadata(pa.BufferReader(data))
 
 
-def read_chunk(files: Files, block: Block, footer: pq.FileMetaData, part: Part, chunk: Chunk) -> pa.Table:
-    """Decode one chunk from bytes that have passed their checksum. Raises OSError if they do not."""
+def read_chunks(files: Files, block: Block, footer: pq.FileMetaData, part: Part, chunks: Sequence[Chunk]) -> pa.Table:
+    """Decode some chunks of a part from bytes that have passed their checksums. Raises OSError if they do not."""
     # Parquet addresses pages by their place in the file. The rest of this image is never touched, so it costs nothing.
     image = pa.allocate_buffer(block.size)
-    start = chunk.extent.offset
-    _read_checked(files, block, chunk.extent, memoryview(image)[start : start + chunk.extent.length])
+    for extent in (chunk.extent for chunk in chunks):
+        _read_checked(files, block, extent, memoryview(image)[extent.offset : extent.offset + extent.length])
     file = pq.ParquetFile(pa.BufferReader(image), metadata=footer, read_dictionary=_LABELS, pre_buffer=False)
-    table = file.read_row_group(chunk.row_group, list(part.columns), use_threads=False).combine_chunks()
+    groups = [chunk.row_group for chunk in chunks]
+    table = file.read_row_groups(groups, list(part.columns), use_threads=False).combine_chunks()
     return table.set_column(0, SCHEMA.field("time"), table["time"].chunk(0).view(pa.int64()))
 
 

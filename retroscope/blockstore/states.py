@@ -10,7 +10,6 @@ import contextlib
 import hashlib
 import zlib
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -19,10 +18,9 @@ import pyarrow as pa
 from retroscope.blockstore.reader import Reader
 from retroscope.blockstore.snapshot import Snapshot
 from retroscope.blockstore.store import Store
-from retroscope.blockstore.values import as_set, labels_of, storable, values_of
+from retroscope.blockstore.values import Standing, changes_of, labels_of, storable, values_of
 from retroscope.blockstore.writes import (
     EARLIEST,
-    Change,
     Series,
     column_of,
     concat_writes,
@@ -106,21 +104,16 @@ def _last_of_each(writes: pa.Table) -> pa.Table:
 
 
 def _fold_changes(writes: pa.Table) -> pa.Table:
-    standing: dict[tuple[str, str | None], tuple[int, Any]] = {}
+    standing, written = Standing(), {}
     slots = zip(labels_of(writes, "node"), labels_of(writes, "key"), strict=True)
-    rows = zip(slots, times_of(writes).tolist(), writes["change"].to_pylist(), values_of(writes), strict=True)
+    rows = zip(slots, times_of(writes).tolist(), changes_of(writes), values_of(writes), strict=True)
     for slot, time, change, value in rows:
-        _, before = standing.pop(slot, (0, None))
-        if change is not None:
-            members = before if type(before) is set else set(as_set(before))
-            if value is not None:
-                (members.add if change == Change.ADD else members.discard)(value)
-            value = members
-        standing[slot] = time, value
-    nodes, keys = zip(*standing, strict=True)
-    times, values = zip(*standing.values(), strict=True)
-    plain = [storable(frozenset(value) if type(value) is set else value) for value in values]
-    return make_writes(time=times, node=nodes, key=keys, **value_columns(plain))
+        standing.apply(slot, change, value)
+        written[slot] = time
+    latest = sorted(written, key=written.__getitem__)
+    nodes, keys = zip(*latest, strict=True)
+    values = value_columns([storable(standing[slot]) for slot in latest])
+    return make_writes(time=[written[slot] for slot in latest], node=nodes, key=keys, **values)
 
 
 def _mark(series: Series) -> str:

@@ -48,6 +48,7 @@ class Cache:
     """Things made from immutable files, within a budget of bytes. Safe under threads."""
 
     def __init__(self, budget_bytes: int) -> None:
+        self.budget_bytes = budget_bytes
         self._entries: LRUCache[object, tuple[Any, int]] = LRUCache(budget_bytes, getsizeof=lambda entry: entry[1])
         self._lock = threading.Lock()
 

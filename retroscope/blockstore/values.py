@@ -11,7 +11,7 @@ import msgspec
 import pyarrow as pa
 
 from retrolog.values import SET_EXT, pack, pack_set
-from retroscope.blockstore.writes import VALUE_COLUMNS, column_of
+from retroscope.blockstore.writes import VALUE_COLUMNS, Change, column_of
 
 
 class Bool:
@@ -88,6 +88,29 @@ def as_set(value: Any) -> frozenset[Any]:
     if type(value) is tuple:
         return frozenset(value) - {None}
     return value if type(value) is frozenset else frozenset()
+
+
+class Standing:
+    """The value that stands in each of some slots, as writes that may add or remove a member are applied to them.
+
+    A set that is being changed is kept mutable, so a change costs the same however large the set is.
+    """
+
+    def __init__(self) -> None:
+        self.values: dict[Any, Any] = {}  # by slot
+
+    def apply(self, slot: Any, change: int | None, value: Any) -> None:
+        before = self.values.get(slot)
+        if change is not None:
+            members = before if type(before) is set else set(as_set(before))
+            if value is not None:
+                (members.add if change == Change.ADD else members.discard)(value)
+            value = members
+        self.values[slot] = value
+
+    def __getitem__(self, slot: Any) -> Any:
+        value = self.values[slot]
+        return frozenset(value) if type(value) is set else value
 
 
 def _frozen_column(name: str, column: pa.Array) -> list[Any]:

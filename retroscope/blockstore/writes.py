@@ -87,6 +87,15 @@ def without_unused_labels(column: pa.DictionaryArray) -> pa.DictionaryArray:
     return pa.DictionaryArray.from_arrays(used.indices, column.dictionary.take(used.dictionary))
 
 
+def with_labels(writes: pa.Table, name: str, labels: Sequence[str]) -> pa.Table:
+    """Keep the writes that have one of these nodes or keys, or have none."""
+    if name not in writes.column_names:
+        return writes
+    column = column_of(writes, name)
+    wanted = pc.is_in(column.dictionary, pa.array(labels, pa.string())).to_numpy(zero_copy_only=False)
+    return writes.filter(np.append(wanted, True)[column.indices.fill_null(-1).to_numpy()])
+
+
 def times_of(writes: pa.Table) -> NDArray[np.int64]:
     times: NDArray[np.int64] = writes["time"].to_numpy()
     return times

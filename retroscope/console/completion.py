@@ -11,12 +11,12 @@ from lark import Token
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
+from retroscope.api.overview import Overview
 from retroscope.console.lexemes import lexemes, meaningful, spans
 from retroscope.output.text import natural, printable, shorten
-from retroscope.overview import Overview
-from retroscope.rql.forms import FUNCTIONS
-from retroscope.rql.names import spell
-from retroscope.rql.unfinished import keywords, read
+from retroscope.rql.check.forms import FUNCTIONS
+from retroscope.rql.check.names import spell
+from retroscope.rql.syntax.unfinished import keywords, read
 
 _MOST_OFFERED = 500
 _WIDEST_CELLS = 50

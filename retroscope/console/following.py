@@ -9,10 +9,10 @@ from rich.control import Control
 from rich.segment import ControlType
 from rich.text import Text
 
-from retroscope.commands.watching import WatchReport
-from retroscope.live.updates import Update
+from retroscope.cli.watching import WatchReport
 from retroscope.output.terminal import Screen
 from retroscope.output.text import count, printable
+from retroscope.workers.live.updates import Update
 
 _ERASE_LINE = Control(ControlType.CARRIAGE_RETURN, (ControlType.ERASE_IN_LINE, 2))
 _TIME_OF_DAY = slice(len("2026-01-01T"), len("2026-01-01T00:00:00.000"))

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from rich.text import Text
 
+from retroscope.api.overview import Overview
 from retroscope.console.completion import spell_label
 from retroscope.output.text import count, listed
-from retroscope.overview import Overview
-from retroscope.rql.names import spell
-from retroscope.workers.context import MOST_EVENTS
+from retroscope.rql.check.names import spell
+from retroscope.workers.sinks.context import MOST_EVENTS
 
 
 class Command(NamedTuple):

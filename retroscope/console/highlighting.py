@@ -10,8 +10,8 @@ from prompt_toolkit.formatted_text.utils import split_lines
 from prompt_toolkit.lexers import Lexer
 
 from retroscope.console.lexemes import lexemes, spans
-from retroscope.rql.forms import FUNCTIONS
-from retroscope.rql.unfinished import keywords, read
+from retroscope.rql.check.forms import FUNCTIONS
+from retroscope.rql.syntax.unfinished import keywords, read
 
 # The terminal's own colours, which suit its background.
 STYLES = {

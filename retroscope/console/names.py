@@ -7,8 +7,8 @@ import threading
 import time
 from collections.abc import Callable
 
+from retroscope.api.overview import Overview
 from retroscope.blockstore.files import StoreError
-from retroscope.overview import Overview
 from retroscope.rql.errors import QueryError
 
 _FRESH_S = 2

@@ -12,10 +12,10 @@ from prompt_toolkit import Application
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.layout import FormattedTextControl, Layout, Window
 
-from retroscope.commands.reporting import Report
-from retroscope.output.answer import Row
+from retroscope.cli.reporting import Report
 from retroscope.output.table import Table
 from retroscope.output.terminal import Line
+from retroscope.workers.rows import Row
 
 Wish = Literal["screen", "line", "all", "stop"]
 

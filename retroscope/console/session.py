@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from prompt_toolkit.history import History, InMemoryHistory
 from rich.text import Text
 
-from retroscope.commands.failures import explain
-from retroscope.commands.status import Refused
+from retroscope.cli.failures import explain
+from retroscope.cli.status import Refused
 from retroscope.console.completion import RqlCompleter
 from retroscope.console.following import follow
 from retroscope.console.guide import COMMANDS, greeting, help_lines
@@ -23,12 +23,12 @@ from retroscope.console.prompt import make_prompt
 from retroscope.output.overview import overview_parts
 from retroscope.output.terminal import Screen
 from retroscope.output.text import printable
-from retroscope.rql.parser import is_watch
-from retroscope.workers.context import MOST_EVENTS
+from retroscope.rql.syntax.parser import is_watch
+from retroscope.workers.sinks.context import MOST_EVENTS
 
 if TYPE_CHECKING:
-    from retroscope.database import Database
-    from retroscope.remote import Server
+    from retroscope.api.database import Database
+    from retroscope.api.remote import Server
 
 
 class Session:

@@ -16,11 +16,11 @@ from rich.text import Text
 
 import retroscope
 from retroscope.demo.cluster import SKEW_MS
-from retroscope.output.answer import Row
 from retroscope.output.summary import caveats, summary
 from retroscope.output.table import Table
 from retroscope.output.terminal import Screen
 from retroscope.output.text import about, count, percent, printable
+from retroscope.workers.rows import Row
 
 _ROWS_SHOWN = 5
 _STALE = "WHEN EXISTS v1, v2 IN vr1 : (v1 - v2 >= 2)"

@@ -10,11 +10,11 @@ from pathlib import Path
 import msgspec
 
 from retroscope.rql.catalog import Catalog
-from retroscope.rql.checker import check
+from retroscope.rql.check.forms import FUNCTIONS
+from retroscope.rql.check.names import Names
+from retroscope.rql.check.query import check
 from retroscope.rql.errors import QueryError, UnknownName, unknown
-from retroscope.rql.forms import FUNCTIONS
-from retroscope.rql.names import Names
-from retroscope.rql.parser import parse
+from retroscope.rql.syntax.parser import parse
 
 MOST_MONITORS = 200
 MOST_ITEMS = 20

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import math
 from collections import deque
-from dataclasses import replace
 from typing import Any
 
 from msgspec import Struct
@@ -12,16 +10,12 @@ from msgspec import Struct
 from retroscope.blockstore.snapshot import Snapshot
 from retroscope.blockstore.store import Store
 from retroscope.blockstore.writes import EARLIEST
-from retroscope.live.follower import Follower
-from retroscope.live.updates import Revision, Update
-from retroscope.live.watcher import Position, Watcher
 from retroscope.monitors.definitions import Definition
-from retroscope.rql.tree import Episodes, Expr
-from retroscope.workers.job import Job
-from retroscope.workers.search import Control
+from retroscope.workers.control import Control
+from retroscope.workers.live.updates import Revision, Update
+from retroscope.workers.live.watcher import Position, Watcher
 
 PEAK_WINDOW_NS = 60 * 10**9
-GAP_WINDOW_NS = 15 * 10**9  # a gap counts for once to twice this long after it ends, so that a scrape sees it
 
 
 class Checkpoint(Struct, frozen=True):
@@ -46,56 +40,13 @@ class Status(Struct, frozen=True):
     peaks: dict[str, float] = {}
 
 
-class _EpisodeWatcher(Watcher):
-    """Reports bare episodes, and gauges the items that may be numbers."""
-
-    gauged: dict[str, Expr]
-    _leapt_from = _leapt_at = EARLIEST  # where it was, and when, as it last had to catch up
-
-    def _plan(self, snapshot: Snapshot) -> Job:
-        job = super()._plan(snapshot)
-        plan, query = job.plan, job.plan.query
-        items = zip(query.items, plan.items, plan.kinds, strict=True)
-        self.gauged = {item.name: expr for item, expr, kind in items if kind != "never"}
-        job.plan = replace(plan, query=replace(query, items=(), shape=query.shape or Episodes()), items=())
-        return job
-
-    def _new_follower(self, job: Job, start: int) -> Follower:
-        return Follower(job, start, self._control, list(self.gauged.values()))
-
-    def _judged_from(self, job: Job, snapshot: Snapshot, target: int) -> int:
-        since = max((target // GAP_WINDOW_NS - 1) * GAP_WINDOW_NS, EARLIEST)
-        # After a stop or a stall, no scrape has yet seen the gaps in what it catches up on.
-        if EARLIEST <= self._until < since:
-            self._leapt_from, self._leapt_at = self._until, self._looked_at
-        return min(since, self._leapt_from) if self._looked_at - self._leapt_at < 2 * GAP_WINDOW_NS else since
-
-    def open_episodes(self) -> tuple[int, int]:
-        """Return how many there are, and how long they have lasted in all."""
-        if not (self._follower and self._job and self._snapshot):
-            return 0, 0
-        pieces, horizon = self._follower.announced.values(), min(self._until, self._job.horizon_in(self._snapshot))
-        return len(pieces), sum(max(horizon - piece.start, 0) for piece in pieces)
-
-    def readings(self) -> tuple[dict[str, float], dict[str, float]]:
-        """Return the latest values, and the peaks since the last call."""
-        gauges = self._follower.gauges if self._follower else None
-        if gauges is None:
-            return {}, {}
-        return _present(self.gauged, gauges.latest()), _present(self.gauged, gauges.take_peaks())
-
-
-def _present(names: dict[str, Expr], values: list[float]) -> dict[str, float]:
-    return {name: value for name, value in zip(names, values, strict=True) if not math.isnan(value)}
-
-
 class Monitor:
     """One thread advances it. Any may read `status`."""
 
     def __init__(self, definition: Definition, store: Store, control: Control, saved: Checkpoint | None) -> None:
         self.definition = definition
         position = saved.position if saved else None
-        self._watcher = _EpisodeWatcher(store, definition.query, control, now=store.clock(), position=position)
+        self._watcher = Watcher(store, definition.query, control, now=store.clock(), position=position, monitors=True)
         self._episodes, self._closed_ns = (saved.episodes, saved.closed_ns) if saved else (0, 0)
         self._recent: deque[tuple[int, dict[str, float]]] = deque()  # the peaks of each second
         self._violated_at = EARLIEST
@@ -131,7 +82,8 @@ class Monitor:
         keys, open_ns = self._watcher.open_episodes()
         if keys or self._episodes > counted:
             self._violated_at = now
-        values, peaks = self._watcher.readings()
+        gauges = self._watcher.gauges
+        values, peaks = (gauges.latest(), gauges.take_peaks()) if gauges else ({}, {})
         last, definition = self._last, self.definition
         self.status = Status(
             definition.name,

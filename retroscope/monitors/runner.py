@@ -11,13 +11,13 @@ from collections.abc import Sequence
 import msgspec
 from msgspec.structs import replace
 
+from retroscope.api.database import Database
 from retroscope.blockstore.files import StoreError
 from retroscope.blockstore.snapshot import Snapshot
-from retroscope.database import Database
 from retroscope.monitors.definitions import Definition
 from retroscope.monitors.monitor import Checkpoint, Monitor, Status
 from retroscope.rql.errors import QueryError
-from retroscope.workers.search import Control, Halted
+from retroscope.workers.control import Control, Halted
 
 POLL_S = 0.5
 _SAVE_EVERY_S = 10

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
 from retroscope.rql.columns import Column
-
-Row = dict[str, Any]
+from retroscope.workers.rows import Row, Rows
 
 _VALUES_IN_BATCH = 1 << 17
 
@@ -32,7 +31,7 @@ class Answer(Outcome, Protocol):
     def columns(self) -> Sequence[Column]: ...
     @property
     def nodes(self) -> Sequence[str]: ...
-    def __iter__(self) -> Iterator[Row]: ...
+    def batches(self) -> Iterator[Rows]: ...
 
 
 def totals(outcome: Outcome) -> dict[str, Any]:

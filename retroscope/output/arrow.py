@@ -7,10 +7,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from retroscope.output.answer import Row
-from retroscope.output.json import encode
 from retroscope.rql.catalog import Type
 from retroscope.rql.columns import Column
+from retroscope.workers.json import encode
+from retroscope.workers.rows import ABSENT, Cells, Entries, values_in
 
 _TIME = pa.timestamp("ns", "UTC")
 _MAP_DEPTH = {"nodes": 1, "keys": 2}
@@ -22,18 +22,28 @@ def arrow_schema(columns: Sequence[Column]) -> pa.Schema:
     return pa.schema(_field(column) for column in columns)
 
 
-def to_batch(rows: Sequence[Row], columns: Sequence[Column]) -> pa.RecordBatch:
+def to_batch(cells: Sequence[Cells], columns: Sequence[Column]) -> pa.RecordBatch:
     schema = arrow_schema(columns)
-    arrays = []
-    for column, field in zip(columns, schema, strict=True):
-        values = [row.get(column.name) for row in rows]
-        if column.form == "time":
-            arrays.append(pa.array(values, pa.string()).cast(_TIME))
-            continue
-        if _exact_type(column) is None:
-            values = [_as_json(value, _MAP_DEPTH.get(column.form, 0)) for value in values]
-        arrays.append(pa.array(values, field.type))
-    return pa.record_batch(arrays, schema=schema)
+    return pa.record_batch(list(map(_array, cells, columns, schema.types)), schema=schema)
+
+
+def _array(cells: Cells, column: Column, wanted: pa.DataType) -> pa.Array:
+    is_exact = _exact_type(column) is not None
+    if is_exact and not isinstance(cells, list):
+        return _cast(cells, wanted)
+    values = [None if value is ABSENT else value for value in values_in(cells)]
+    if column.form == "time":
+        return pa.array(values, pa.string()).cast(wanted)
+    return pa.array(
+        values if is_exact else [_as_json(value, _MAP_DEPTH.get(column.form, 0)) for value in values], wanted
+    )
+
+
+def _cast(array: pa.Array, wanted: pa.DataType) -> pa.Array:
+    if not isinstance(array, pa.MapArray):
+        return array.cast(wanted)
+    offsets, keys, items = Entries.of(array)
+    return pa.MapArray.from_arrays(offsets, keys.cast(pa.string()), _cast(items, wanted.item_type))
 
 
 def _field(column: Column) -> pa.Field:

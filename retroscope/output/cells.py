@@ -6,10 +6,10 @@ import heapq
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from retroscope.output.answer import Row
 from retroscope.output.text import about, count, natural, printable, show_value
 from retroscope.rql.columns import Column
 from retroscope.rql.times import format_duration
+from retroscope.workers.rows import Row
 
 ABSENT = "·"
 MARK = "*"

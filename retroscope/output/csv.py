@@ -1,46 +1,51 @@
-"""CSV with one column a node, safe to open in a spreadsheet."""
+"""CSV with one column a node, safe to open in a spreadsheet. Rows are encoded a column at a time."""
 
 from __future__ import annotations
 
-import csv
-import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from retroscope.output.answer import Answer
-from retroscope.output.json import encode, spell_float
+from retroscope.output.json import end_to_end
+from retroscope.output.wide import wide_cells, wide_columns
+from retroscope.workers.json import encode, spell_float
+from retroscope.workers.rows import ABSENT, TIME, Cells, time_texts, values_in
 
 # An apostrophe gets another, so that dropping one from the front of a cell always gives the text back.
 _FORMULA = re.compile(r"['\t\r\n]|\s*[-=+@－＝＋＠]")
+_NEEDS_QUOTES = re.compile(r'[",\r\n]')
 
 
 def csv_chunks(answer: Answer) -> Iterator[bytes]:
-    slots = [
-        (column.name, node)
-        for column in answer.columns
-        for node in (answer.nodes if column.form in ("nodes", "keys") else [None])
-    ]
-    buffer = io.StringIO()
-    writer = csv.writer(buffer)
-
-    def line(values: Iterable[Any]) -> bytes:
-        buffer.seek(0)
-        buffer.truncate()
-        writer.writerow(map(_cell, values))
-        return buffer.getvalue().encode()
-
     # The header waits for the first row: alone, it would pass for an empty answer if the query then failed.
-    header = line(name if node is None else f"{name}[{node}]" for name, node in slots)
-    for row in answer:
-        yield header + line(row.get(name) if node is None else (row.get(name) or {}).get(node) for name, node in slots)
+    header = _lines([[column.name] for column in wide_columns(answer.columns, answer.nodes)])
+    for rows in answer.batches():
+        yield header + _lines(wide_cells(rows, answer.columns, answer.nodes))
         header = b""
     yield header
 
 
-def _cell(value: Any) -> str | int | None:
-    if value is None or type(value) is int:
-        return value
-    if isinstance(value, str):
-        return f"'{value}" if _FORMULA.match(value) else value
-    return spell_float(value) if isinstance(value, float) else encode(value).decode()
+def _lines(columns: list[Cells]) -> bytes:
+    *texts, last = (_texts(cells).fill_null("") for cells in columns)
+    return end_to_end(pc.binary_join_element_wise(*texts, pc.binary_join_element_wise(last, "\r\n", ""), ","))
+
+
+def _texts(cells: Cells) -> pa.Array:
+    if isinstance(cells, pa.DictionaryArray):
+        return _texts(cells.dictionary.to_pylist()).take(cells.indices)
+    if isinstance(cells, list) or cells.type == pa.float64():
+        return pa.array(map(_cell, values_in(cells)), pa.string())
+    return time_texts(cells) if cells.type == TIME else cells.cast(pa.string())
+
+
+def _cell(value: Any) -> str | None:
+    if value is None or value is ABSENT:
+        return None
+    if isinstance(value, float):
+        return spell_float(value)
+    text = "'" * bool(_FORMULA.match(value)) + value if isinstance(value, str) else encode(value).decode()
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

@@ -10,8 +10,8 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from retroscope.api.overview import NodeOverview, Overview
 from retroscope.output.text import about, count, natural, printable, size
-from retroscope.overview import NodeOverview, Overview
 from retroscope.rql.times import parse_time
 
 _MOST_LISTED = 100

@@ -9,9 +9,10 @@ from collections.abc import Iterator, Sequence
 from rich.segment import Segment
 from rich.text import Text
 
-from retroscope.output.answer import Outcome, Row
+from retroscope.output.answer import Outcome
 from retroscope.output.terminal import BOLD, Line
 from retroscope.output.text import about, count, percent, printable
+from retroscope.workers.rows import Row
 
 
 def summary(outcome: Outcome, elapsed_ns: int) -> Text:

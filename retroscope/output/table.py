@@ -10,13 +10,14 @@ from rich.console import Console
 from rich.segment import Segment
 from rich.text import Text
 
-from retroscope.output.answer import Row, batches
+from retroscope.output.answer import batches
 from retroscope.output.cells import MARK, Entry, entry_of, evidence_of
 from retroscope.output.grid import Grid, fit_grid
 from retroscope.output.stacked import stacked_lines
 from retroscope.output.terminal import DIM, Line
 from retroscope.output.text import ELLIPSIS, natural, shorten
 from retroscope.rql.columns import Column
+from retroscope.workers.rows import Row
 
 _ROWS_IN_PAGE = 1000
 _KEYS_REMEMBERED = 10_000

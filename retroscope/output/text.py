@@ -8,7 +8,7 @@ from typing import Any
 
 from rich.cells import cell_len, set_cell_size
 
-from retroscope.output.json import encode, spell_float
+from retroscope.workers.json import encode, spell_float
 
 ELLIPSIS = "…"
 _MISREADABLE = re.compile(

@@ -12,13 +12,13 @@ from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 from starlette.exceptions import HTTPException
 
+from retroscope.api.messages import Problem, problem_of
 from retroscope.blockstore.files import StoreError
-from retroscope.messages import Problem, problem_of
 from retroscope.monitors.runner import Runner
-from retroscope.output.json import encode
 from retroscope.rql.errors import QueryError
 from retroscope.server import queries, timeline
 from retroscope.server.service import Busy, Service
+from retroscope.workers.json import encode
 
 _STATIC = Path(__file__).with_name("static")
 

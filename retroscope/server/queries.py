@@ -12,14 +12,14 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field
 
+from retroscope.api.messages import Advance, End, Head, Rows, problem_of, truncation_warning
 from retroscope.blockstore.files import StoreError
-from retroscope.messages import Advance, End, Head, Rows, problem_of, truncation_warning
 from retroscope.output.answer import batches, totals
-from retroscope.output.json import encode
 from retroscope.rql.errors import QueryError
 from retroscope.server.service import Busy, Emit, Service
-from retroscope.workers.context import MOST_EVENTS
-from retroscope.workers.search import Control
+from retroscope.workers.control import Control
+from retroscope.workers.json import encode
+from retroscope.workers.sinks.context import MOST_EVENTS
 
 MOST_ANSWER_BYTES = 64 << 20
 _ROWS_IN_LINE = 500
@@ -80,7 +80,15 @@ def routes(service: Service) -> APIRouter:
                 emit(Rows(rows))
             truncated = next(iter(stream), None) is not None
             stream.only_count()
-        emit(End(**totals(stream), matched=stream.matched, stopped_early=stream.stopped_early, truncated=truncated))
+        emit(
+            End(
+                **totals(stream),
+                matched=stream.matched,
+                stopped_early=stream.stopped_early,
+                truncated=truncated,
+                gaps=stream.gaps,
+            )
+        )
 
     @router.post("/query", response_model=Answer)
     async def query(question: Question, request: Request) -> Response:

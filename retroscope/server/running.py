@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
+from retroscope.api.database import Database
 from retroscope.blockstore.store import Store
-from retroscope.database import Database
 from retroscope.monitors.definitions import Definition
 from retroscope.monitors.runner import Runner
 from retroscope.server.app import is_public, make_app, metrics_app

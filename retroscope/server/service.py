@@ -15,9 +15,9 @@ from typing import Any, TypeVar
 from prometheus_client import CollectorRegistry, Gauge, Histogram
 from starlette.requests import Request
 
-from retroscope.database import Database
+from retroscope.api.database import Database
 from retroscope.rql.errors import QueryError
-from retroscope.workers.search import Control, Halted
+from retroscope.workers.control import Control, Halted
 
 T = TypeVar("T")
 Emit = Callable[[T], None]

@@ -10,14 +10,15 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from retroscope.blockstore import coverage
 from retroscope.blockstore.writes import EARLIEST
-from retroscope.output.json import encode
 from retroscope.rql.errors import QueryError, UnknownName
+from retroscope.rql.physical import Purpose
+from retroscope.rql.syntax.clauses import split
 from retroscope.rql.times import format_time, parse_time
-from retroscope.server.views.clauses import split
-from retroscope.server.views.moment import Move, moment
-from retroscope.server.views.subject import Subject
-from retroscope.server.views.summary import summarise
-from retroscope.workers.search import Control
+from retroscope.workers.control import Control
+from retroscope.workers.json import encode
+from retroscope.workers.timeline.moment import Move, moment
+from retroscope.workers.timeline.summary import summarise
+from retroscope.workers.timeline.view import View
 
 if TYPE_CHECKING:
     from retroscope.server.service import Service
@@ -51,8 +52,8 @@ def routes(service: Service) -> APIRouter:
     async def answer(request: Request, work: Callable[[Control], Any]) -> Response:
         return Response(await service.run(request, lambda halt: encode(work(halt))), media_type="application/json")
 
-    def subject(question: Question, halt: Control) -> Subject:
-        return Subject(service.database, question.query, question.key, halt)
+    def view(question: Question, halt: Control, purpose: Purpose = "timeline") -> View:
+        return View(service.database.store, service.database.snapshot, question.query, question.key, halt, purpose)
 
     @router.post("/outline")
     async def outline(request: Request, question: Question) -> Response:
@@ -61,14 +62,14 @@ def routes(service: Service) -> APIRouter:
         def work(halt: Control) -> dict[str, Any]:
             clauses = split(question.query)
             try:
-                found = subject(question, halt)
+                found = view(question, halt)
             except UnknownName:
                 if clauses.mode == "WATCH":  # which waits for the name
                     return clauses._asdict()
                 raise
             ends = {
-                "start": found.as_typed.start,
-                "end": found.as_typed.end,
+                "start": found.plan.typed.start,
+                "end": found.plan.typed.end,
                 "first": max(found.job.extent[0], found.snapshot.ledger.horizon or EARLIEST),
                 "last": found.known_until,
                 "watermark": coverage.watermark(found.snapshot.ledger, now=found.now),
@@ -82,12 +83,12 @@ def routes(service: Service) -> APIRouter:
         start, end = _time(question.start), _time(question.end)
         if end < start:
             raise QueryError("the range ends before it starts")
-        return await answer(request, lambda halt: summarise(subject(question, halt), start, end, question.width))
+        return await answer(request, lambda halt: summarise(view(question, halt), start, end, question.width))
 
     @router.post("/moment")
     async def state(request: Request, question: MomentQuestion) -> Response:
         time = _time(question.time)
-        return await answer(request, lambda halt: moment(subject(question, halt), time, question.move))
+        return await answer(request, lambda halt: moment(view(question, halt, "moment"), time, question.move))
 
     return router
 

@@ -13,9 +13,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import retroscope
+from retroscope.api.database import Database
 from retroscope.blockstore.files import Files
 from retroscope.blockstore.store import Store
-from retroscope.database import Database
 from retroscope.monitors.definitions import load_monitors
 from retroscope.monitors.runner import Runner
 from tests.support.command_line import run

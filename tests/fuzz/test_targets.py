@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from retroscope import answers
+from retroscope.api import stream as answers
 from retroscope.blockstore.ledger import Ledger
 from retroscope.ingest import core, spool
 from retroscope.ingest.formats import importer

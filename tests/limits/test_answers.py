@@ -7,14 +7,14 @@ import pyarrow as pa
 import pytest
 
 from retroscope import QueryError
+from retroscope.api.database import Database
 from retroscope.blockstore.ledger import Gap, Ledger
 from retroscope.blockstore.store import Store
 from retroscope.blockstore.writes import make_writes
-from retroscope.database import Database
-from retroscope.live.watcher import Watcher
-from retroscope.rql.checker import check
-from retroscope.workers.rows import Row, ordered
-from retroscope.workers.search import Control
+from retroscope.rql.check.query import check
+from retroscope.workers.control import Control
+from retroscope.workers.live.watcher import Watcher
+from retroscope.workers.sinks.ordering import Row, ordered
 from tests.limits.page import stated
 from tests.support.catalog import CATALOG
 from tests.support.live import Feed

@@ -11,8 +11,8 @@ from unittest import mock
 
 from prometheus_client import CollectorRegistry
 
+from retroscope.api.database import Database
 from retroscope.blockstore.store import Store
-from retroscope.database import Database
 from retroscope.monitors.runner import Runner
 from retroscope.server.app import is_public, make_app
 from retroscope.server.guard import Listener
@@ -117,7 +117,7 @@ def test_queries():
 
 def test_watches():
     most, server, path = stated("Watches at once"), Server(counting([1])), "/api/watch?query=SELECT+x+FROM+log"
-    with mock.patch("retroscope.live.watch.POLL_S", 1):
+    with mock.patch("retroscope.workers.live.watch.POLL_S", 1):
         watches = [server.send(path).getresponse() for _ in range(most)]
         assert {watch.status for watch in watches} == {200}
         for _ in range(most):

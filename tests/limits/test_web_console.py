@@ -2,11 +2,10 @@
 
 import retrolog
 from retroscope.blockstore.store import Store
-from retroscope.database import Database
-from retroscope.server.views.moment import moment
-from retroscope.server.views.subject import Subject
-from retroscope.server.views.summary import summarise
-from retroscope.workers.search import Control
+from retroscope.workers.control import Control
+from retroscope.workers.timeline.moment import moment
+from retroscope.workers.timeline.summary import summarise
+from retroscope.workers.timeline.view import View
 from tests.limits.page import stated
 from tests.support.client import T0, Wall, drained
 from tests.support.stored import commit_writes
@@ -15,17 +14,17 @@ from tests.support.stores import write
 MANY = 2000
 
 
-def subject(writes, text):
+def views(writes, text):
     store = Store.open("store", create=True)
     commit_writes(store, writes)
-    return Subject(Database(store), text, None, Control())
+    return [View(store, store.snapshot, text, None, Control(), purpose) for purpose in ("timeline", "moment")]
 
 
 def test_variables():
     drawn, shown = stated("Variables on the timeline"), stated("Variables in State")
     names = [f"x{at}" for at in range(10 * shown)]
-    asked = subject([write(T0, 1, variable=name) for name in names], f"SELECT {', '.join(names)} FROM log")
-    timeline, state = summarise(asked, T0, T0 + 1, 100), moment(asked, T0, "stay")
+    asked, at_a_moment = views([write(T0, 1, variable=name) for name in names], f"SELECT {', '.join(names)} FROM log")
+    timeline, state = summarise(asked, T0, T0 + 1, 100), moment(at_a_moment, T0, "stay")
     assert (len(timeline["variables"]), timeline["hidden_variables"]) == (drawn, len(names) - drawn)
     assert (len(state["variables"]), state["hidden_variables"]) == (shown, len(names) - shown)
 
@@ -33,8 +32,8 @@ def test_variables():
 def test_nodes():
     tracks, shown = stated("Tracks on the timeline"), stated("Values of a variable in State")
     writes = [write(T0 + at, at, f"n{at:04}") for at in range(MANY)]
-    asked = subject(writes, f"SELECT x FROM log WHEN MAX(x) = {MANY - 1}")
-    timeline, (state,) = summarise(asked, T0, T0 + MANY, 100), moment(asked, T0 + MANY, "stay")["variables"]
+    asked, at_a_moment = views(writes, f"SELECT x FROM log WHEN MAX(x) = {MANY - 1}")
+    timeline, (state,) = summarise(asked, T0, T0 + MANY, 100), moment(at_a_moment, T0 + MANY, "stay")["variables"]
     assert (len(timeline["nodes"]), timeline["hidden_nodes"]) == (tracks, MANY - tracks)
     assert timeline["matches"]["count"] == 1
     assert [each["value"] for each in state["values"]] == list(range(MANY - shown, MANY))
@@ -42,8 +41,10 @@ def test_nodes():
 
 
 def test_keys():
-    asked = subject([write(T0, 1, key=f"k{at}") for at in range(MANY)], "SELECT x FROM log PER KEY WHEN MAX(x) = 1")
-    state = moment(asked, T0, "stay")
+    _, at_a_moment = views(
+        [write(T0, 1, key=f"k{at}") for at in range(MANY)], "SELECT x FROM log PER KEY WHEN MAX(x) = 1"
+    )
+    state = moment(at_a_moment, T0, "stay")
     assert (len(state["keys"]), state["key_count"]) == (stated("Matching keys in State"), MANY)
 
 
@@ -55,7 +56,7 @@ def test_messages():
         for _ in range(MANY):
             wall.now += 10**6
             b.receive(a.send())
-    asked = Subject(Database(drained("store")), "SELECT x FROM log", None, Control())
+    asked = View(store := drained("store"), store.snapshot, "SELECT x FROM log", None, Control())
 
     def drawn(count):
         return summarise(asked, T0, T0 + count * 10**6 + 1000, 100)["messages"]

@@ -7,10 +7,10 @@ import pytest
 import learner_bridge.plans.sources
 import learner_bridge.plans.telemetry_file
 import playback_bridge.replay.runner
-import retroscope.cli
-import retroscope.commands.failures
-import retroscope.commands.reporting
+import retroscope.cli.app
+import retroscope.cli.failures
+import retroscope.cli.reporting
 import retroscope.server.running
-from retroscope.rql.parser import parse
+from retroscope.rql.syntax.parser import parse
 
 parse("SELECT x FROM log")

@@ -4,14 +4,14 @@ from unittest.mock import Mock
 import msgspec
 import pytest
 
+from retroscope.api.database import Database
 from retroscope.blockstore.compaction import compact
 from retroscope.blockstore.ledger import Gap
-from retroscope.database import Database
 from retroscope.monitors import runner
 from retroscope.monitors.definitions import BadMonitors, Definition, load_monitors
 from retroscope.monitors.monitor import Checkpoint, Monitor
 from retroscope.server.metrics import monitor_metrics
-from retroscope.workers.search import Control
+from retroscope.workers.control import Control
 from tests.support.live import SECOND, Feed
 from tests.support.servers import wait_for
 
@@ -58,7 +58,7 @@ def test_a_2_ms_violation_shows_for_a_minute(live):
     assert (live.step(75).violated_recently, live.monitor.status.peaks) == (False, {"top": 2})
 
 
-@pytest.mark.parametrize("top", ["MAX(x)", "MAX({MAX(x)})"], ids=["kernels", "general"])
+@pytest.mark.parametrize("top", ["MAX(x)", "MAX({MAX(x)} UNION {0})"], ids=["words", "objects"])
 def test_per_key_it_counts_keys_and_gauges_the_largest(tmp_path, top):
     live = Monitoring(tmp_path)
     live.move(10, (1, 7, "a", "k1"), (2, 3, "a", "k2"))

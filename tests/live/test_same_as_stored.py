@@ -8,14 +8,14 @@ from collections import Counter
 from hypothesis import HealthCheck, Phase, assume, given, settings
 from hypothesis import strategies as st
 
+from retroscope.api.database import Database
 from retroscope.blockstore.compaction import compact
 from retroscope.blockstore.ledger import Ledger, Run, Span
 from retroscope.blockstore.store import Store
-from retroscope.database import Database
-from retroscope.live.watcher import Position, Watcher
 from retroscope.rql.errors import QueryError
-from retroscope.rql.parser import parse
-from retroscope.workers.search import Control
+from retroscope.rql.syntax.parser import parse
+from retroscope.workers.control import Control
+from retroscope.workers.live.watcher import Position, Watcher
 from tests.support.live import believed, name_of
 from tests.support.stored import commit_writes
 from tests.support.strategies import queries, traces

@@ -10,9 +10,9 @@ import retrolog
 import retroscope
 from retroscope.blockstore.compaction import compact
 from retroscope.blockstore.ledger import Gap, Ledger, Run, Span
-from retroscope.live.watcher import Watcher
 from retroscope.rql.times import format_time, parse_time
-from retroscope.workers.search import Control
+from retroscope.workers.control import Control
+from retroscope.workers.live.watcher import Watcher
 from tests.support.command_line import COMMAND, run
 from tests.support.live import SECOND, Feed
 

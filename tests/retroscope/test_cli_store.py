@@ -121,13 +121,13 @@ def test_no_command_or_an_unknown_one_is_a_failure():
     assert re.fullmatch(r"retroscope \d+\.\d+\.\d+\n", run("--version").out)
 
 
-@pytest.mark.parametrize("module", ["retroscope.cli", "retroscope.demo.replica"])
+@pytest.mark.parametrize("module", ["retroscope.cli.app", "retroscope.demo.replica"])
 def test_help_and_the_demos_replicas_load_nothing_heavy(module):
-    code = f"import sys, {module}; print(*{{'numpy', 'pyarrow', 'numba', 'lark', 'faust'}} & sys.modules.keys())"
+    code = f"import sys, {module}; print(*{{'numpy', 'pyarrow', 'llvmlite', 'lark', 'faust'}} & sys.modules.keys())"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
 
 
 def test_the_command_line_loads_only_the_commands_of_the_bridges():
-    code = "import sys, retroscope.cli; print(*sys.modules)"
+    code = "import sys, retroscope.cli.app; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert {name.split(".")[1] for name in loaded if "_bridge." in name} == {"cli"}

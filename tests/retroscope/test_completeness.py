@@ -6,9 +6,9 @@ import pytest
 
 import retrolog
 import retroscope
+from retroscope.api.database import Database
 from retroscope.blockstore.compaction import compact
 from retroscope.blockstore.ledger import Feed, Gap, Ledger, Run, Span
-from retroscope.database import Database
 from tests.support.stored import commit_writes
 from tests.support.stores import Clock, files_of, flip_byte, small_store, write
 

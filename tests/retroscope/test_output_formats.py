@@ -20,6 +20,7 @@ from retroscope.rql.catalog import Type
 from retroscope.rql.columns import Column
 from retroscope.rql.errors import QueryError
 from retroscope.rql.times import parse_time
+from retroscope.workers.rows import Rows
 
 T = "2026-01-01T00:00:00.000123007Z"
 TIME = Column("time", "time")
@@ -37,11 +38,11 @@ class Given:
     warnings: list = field(default_factory=list)
     stopped_early: bool = False
 
-    def __iter__(self):
+    def batches(self):
         for row in self.rows:
             if isinstance(row, Exception):
                 raise row
-            yield row
+            yield Rows.of([row], (column.name for column in self.columns))
 
 
 def written(chunks, answer):
@@ -80,7 +81,7 @@ def test_json_is_the_rows_and_the_four_totals(count):
 
 def test_floats_that_json_lacks_are_spelled_and_not_null():
     row = {"x": [math.inf, -math.inf, math.nan, None, {"y": math.inf}, 0.1]}
-    found = strict_json(written(jsonl_chunks, Given([], [row])))
+    found = strict_json(written(jsonl_chunks, Given([Column(name, "value") for name in row], [row])))
     assert found == {"x": ["Infinity", "-Infinity", "NaN", None, {"y": "Infinity"}, 0.1]}
 
 
@@ -132,7 +133,7 @@ def test_text_stays_text_in_a_spreadsheet(text):
     ],
 )
 def test_arrow_holds_each_value_exactly(types, magnitude, values, arrow_type, stored):
-    batch = to_batch([{"x": value} for value in values], [Column("x", "value", types, magnitude)])
+    batch = to_batch([values], [Column("x", "value", types, magnitude)])
     assert batch.schema.field("x").type == arrow_type
     assert batch["x"].to_pylist() == (stored or values)
     assert batch.schema.field("x").metadata == ({b"encoding": b"json"} if stored else None)
@@ -140,8 +141,8 @@ def test_arrow_holds_each_value_exactly(types, magnitude, values, arrow_type, st
 
 def test_arrow_keeps_nanoseconds_and_nests_nodes_and_keys():
     columns = [Column("start", "time"), Column("end", "time"), VR1, Column("held", "keys", Type.OTHER)]
-    batch = to_batch([{"start": T, "end": None, "vr1": {"n1": 2**63 - 1}, "held": {"n2": {"/a": [1]}}}], columns)
-    assert batch.schema == arrow_schema(columns) == to_batch([], columns).schema
+    batch = to_batch([[T], [None], [{"n1": 2**63 - 1}], [{"n2": {"/a": [1]}}]], columns)
+    assert batch.schema == arrow_schema(columns) == to_batch([[]] * 4, columns).schema
     assert batch["start"].cast(pa.int64()).to_pylist() == [parse_time(T)]
     assert batch.select(["end", "vr1", "held"]).to_pylist() == [
         {"end": None, "vr1": [("n1", 2**63 - 1)], "held": [("n2", [("/a", "[1]")])]}

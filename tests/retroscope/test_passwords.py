@@ -10,7 +10,7 @@ import pytest
 
 import retrolog
 import retroscope
-from retroscope.commands.failures import explain
+from retroscope.cli.failures import explain
 from tests.support.command_line import run
 
 S3 = "bucket/store?endpoint_override=127.0.0.1:1&scheme=http&region=us-east-1"
@@ -126,6 +126,14 @@ def test_a_schedulers_address_is_not_quoted(address, caplog):
     assert "hunter2" not in said + caplog.text
 
 
+@pytest.mark.parametrize("url", MISPLACED)
+@pytest.mark.parametrize("query", ["{}", 'SELECT x FROM "{}"', "SELECT x FROM app AT NODES '{}'"])
+def test_a_url_in_a_query_is_not_quoted(query, url):
+    with pytest.raises(retroscope.QueryError) as caught:
+        retroscope.open("store").query(query.format(url))
+    assert "hunter2" not in f"{caught.value} {caught.value!r} {caught.value.message}"
+
+
 @pytest.mark.parametrize("url", [*MISPLACED, *map(Path, MISPLACED), "password=hunter2 url=s3://bucket"])
 def test_the_client_refuses_it(url, monkeypatch):
     monkeypatch.setenv("RETROLOG_URL", str(url))
@@ -148,7 +156,7 @@ def test_a_traceback_hides_it():
 def test_the_log_of_a_server_or_an_ingest_hides_it():
     source = """
 import logging, sys
-from retroscope.commands.ingest import log_to_stderr
+from retroscope.cli.ingest import log_to_stderr
 log_to_stderr()
 logging.getLogger("library").error("cannot use %s", sys.argv[1], exc_info=ValueError(sys.argv[1]))
 """

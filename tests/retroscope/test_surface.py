@@ -11,9 +11,9 @@ import pytest
 import typer
 from msgspec import Struct
 
-from retroscope import overview
-from retroscope.cli import app
-from retroscope.commands.failures import MENDABLE
+from retroscope.api import overview
+from retroscope.cli.app import app
+from retroscope.cli.failures import MENDABLE
 from tests.support.command_line import run
 from tests.support.pages import PAGES, command_lines, sections, text_of
 
@@ -109,16 +109,16 @@ def test_a_missing_file_is_named(tmp_path):
     ],
 )
 def test_a_missing_extra_is_named(packages, arguments, extra, tmp_path):
-    code = f"import sys, retroscope.cli; sys.modules |= dict.fromkeys({packages.split()}); exit(retroscope.cli.main())"
+    code = f"import sys, retroscope.cli.app as app; sys.modules |= dict.fromkeys({packages.split()}); exit(app.main())"
     done = subprocess.run([sys.executable, "-c", code, *arguments.split()], cwd=tmp_path, capture_output=True)
     assert done.returncode == 2
     assert re.fullmatch(f"error: this needs the package .* {extra} .*extra\n", done.stderr.decode())
 
 
 def test_a_question_to_a_server_loads_no_engine():
-    code = "import sys, retroscope.commands.reporting, retroscope.remote; print(*sys.modules)"
+    code = "import sys, retroscope.cli.reporting, retroscope.api.remote; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "retroscope.remote" in loaded and "retroscope.workers" not in loaded
+    assert "retroscope.api.remote" in loaded and not {"retroscope.workers.scan", "retroscope.rql.planner"} & set(loaded)
 
 
 @pytest.mark.parametrize("name", sorted(MENDABLE))
@@ -151,7 +151,9 @@ def test_a_page_names_only_commands_and_options_that_exist(page):
 
 def test_the_fields_of_info_are_those_that_are_listed():
     kinds = [each for each in vars(overview).values() if isinstance(each, type(Struct))]
-    fields = {field for kind in kinds if kind.__module__ == overview.__name__ for field in kind.__struct_fields__}
+    fields = {
+        field for kind in kinds if kind.__name__.endswith(("Overview", "Missing")) for field in kind.__struct_fields__
+    }
     table = sections("docs/cli.md")["info"].partition("|")[2]
     assert set(re.findall(r"\w+", " ".join(re.findall("`(.*?)`", table)))) == fields
 

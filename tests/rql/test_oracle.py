@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from retroscope.rql.checker import check
+from retroscope.rql.check.query import check
 from tests.support.naive import NaiveError, Write, catalog_of, evaluate
 from tests.support.random_queries import random_query
 from tests.support.strategies import random_trace

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from retroscope.rql.checker import check
-from retroscope.rql.forms import FUNCTIONS
+from retroscope.rql.check.forms import FUNCTIONS
+from retroscope.rql.check.query import check
 from tests.support.cases import writes_of
 from tests.support.catalog import refusal
 from tests.support.naive import catalog_of, evaluate

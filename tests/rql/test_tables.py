@@ -6,7 +6,7 @@ import sys
 
 PARSE = """
 from retroscope.rql.errors import QueryError
-from retroscope.rql.parser import parse
+from retroscope.rql.syntax.parser import parse
 print(parse("SELECT a FROM b WHEN MAX(a) > 1"))
 try:
     parse("SELECT a FROM b WHEN MAX(a) >")

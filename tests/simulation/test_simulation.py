@@ -2,9 +2,9 @@
 
 import pytest
 
-from retroscope import completeness
 from retroscope.blockstore import coverage, states
-from retroscope.live import watcher
+from retroscope.workers import completeness
+from retroscope.workers.live import watcher
 from tests.simulation.world import simulate
 
 

@@ -13,17 +13,17 @@ from collections import Counter
 from retrolog.framer import Framer
 from retrolog.recorder import Recorder
 from retrolog.steps import ATOMIC, GOODBYE, MARK, Op, Variable, kind_and_value
+from retroscope.api.database import Database
 from retroscope.blockstore.compaction import compact
 from retroscope.blockstore.files import StoreError
 from retroscope.blockstore.store import Store
-from retroscope.database import Database
 from retroscope.ingest.core import Intake
-from retroscope.live.watcher import Position, Watcher
-from retroscope.rql.checker import check
+from retroscope.rql.check.query import check
+from retroscope.rql.check.types import number_kind
 from retroscope.rql.errors import UnknownName
 from retroscope.rql.times import format_time
-from retroscope.rql.types import number_kind
-from retroscope.workers.search import Control
+from retroscope.workers.control import Control
+from retroscope.workers.live.watcher import Position, Watcher
 from tests.support import naive
 from tests.support.live import believed, name_of
 

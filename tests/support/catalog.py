@@ -3,7 +3,7 @@
 import pytest
 
 from retroscope.rql.catalog import Catalog, Type, VariableFacts
-from retroscope.rql.checker import check
+from retroscope.rql.check.query import check
 from retroscope.rql.errors import QueryError
 from retroscope.rql.tree import Var
 

@@ -10,7 +10,7 @@ import sys
 import termios
 from typing import NamedTuple
 
-from retroscope.cli import main
+from retroscope.cli.app import main
 
 COMMAND = [sys.executable, "-m", "retroscope"]
 

@@ -19,8 +19,8 @@ STEPS = (
 
 
 def main(step, *arguments):
-    from retroscope import cli
     from retroscope.blockstore.files import Files
+    from retroscope.cli import app as cli
     from retroscope.ingest.kafka.faust_app import IngestApp
 
     publish, rename, commit_positions = Files.publish, Path.replace, IngestApp.commit_positions

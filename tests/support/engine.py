@@ -5,12 +5,12 @@ import random
 
 import pytest
 
+from retroscope.api.database import Database
 from retroscope.blockstore.ledger import Ledger, Run, Span
 from retroscope.blockstore.store import Store
-from retroscope.database import Database
-from retroscope.rql.checker import check
+from retroscope.rql.check.query import check
+from retroscope.rql.check.types import number_kind
 from retroscope.rql.errors import QueryError
-from retroscope.rql.types import number_kind
 from tests.support import naive
 from tests.support.stored import commit_writes
 

@@ -11,9 +11,9 @@ import httpx
 from prometheus_client import CollectorRegistry
 
 from retroscope import QueryError
-from retroscope.database import Database
+from retroscope.api.database import Database
 from retroscope.monitors.runner import Runner
-from retroscope.rql.checker import check
+from retroscope.rql.check.query import check
 from retroscope.rql.times import format_time
 from retroscope.rql.tree import Episodes, Summary
 from retroscope.server.app import make_app

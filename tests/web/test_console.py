@@ -5,7 +5,7 @@ from importlib.resources import files
 
 from playwright.sync_api import expect
 
-from retroscope.rql.forms import FUNCTIONS
+from retroscope.rql.check.forms import FUNCTIONS
 from retroscope.rql.times import format_time
 from tests.support.incident import END, GAP, HUGE, MARKUP, MS, SPLIT, T0, TWO_LEADERS
 

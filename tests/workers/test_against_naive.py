@@ -6,10 +6,12 @@ from unittest import mock
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from retroscope.rql.checker import check
+from retroscope.rql import planner
+from retroscope.rql.check.query import check
+from retroscope.rql.operators import OPERATORS
 from retroscope.rql.tree import Op, walk
-from retroscope.workers import frame, matches, search
-from retroscope.workers.general.operators import OPERATORS
+from retroscope.workers.evaluate import search
+from retroscope.workers.sinks import rows
 from tests.support.engine import assert_agrees, expected, store_trace
 from tests.support.naive import catalog_of
 from tests.support.random_queries import random_query
@@ -25,8 +27,9 @@ def test_random_queries_on_random_traces(loops, trace, layout, data):
             text = data.draw(queries(trace))
             with (
                 mock.patch.object(search, "BATCH_ROWS", data.draw(st.sampled_from([1000, 5, 1]))),
-                mock.patch.object(matches, "_VALUES_IN_PAGE", data.draw(st.sampled_from([1000, 1]))),
-                mock.patch.object(frame, "_FEW_NODES", data.draw(st.sampled_from([16, 0]))),
+                mock.patch.object(rows, "VALUES_IN_FIRST_PAGE", data.draw(st.sampled_from([1000, 1]))),
+                mock.patch.object(planner, "FEW_NODES", data.draw(st.sampled_from([16, 0]))),
+                mock.patch.object(planner, "_LEAST_RUNNING_FOR_ROWS", data.draw(st.sampled_from([65, 0]))),
             ):
                 assert_agrees(
                     store,
@@ -49,4 +52,4 @@ def test_the_random_queries_use_every_construct():
         used |= {name for name in ("per_key", "nodes", "start", "order", "limit") if getattr(query, name)}
     others = {"and", "or", "if", "isnull", "set", "at", "node", "alive", "exists", "prev", "once", "since"}
     clauses = {"Episodes", "Summary", "per_key", "nodes", "start", "order", "limit"}
-    assert used >= (OPERATORS.keys() - {"tuple"}) | others | clauses
+    assert used >= (OPERATORS.keys() - {"holds"}) | others | clauses

@@ -12,10 +12,10 @@ import pytest
 from distributed import Client
 
 import retroscope
+from retroscope.api.database import Database
 from retroscope.blockstore.ledger import Ledger
 from retroscope.blockstore.store import Store
 from retroscope.blockstore.writes import Series, make_writes
-from retroscope.database import Database
 from tests.support.cases import CASES, FOLDER, TRACES
 from tests.support.command_line import COMMAND, run
 from tests.support.engine import assert_agrees, expected, store_trace
@@ -23,9 +23,9 @@ from tests.support.random_queries import random_query
 from tests.support.servers import free_ports, wait_for
 from tests.support.strategies import random_trace
 
-# A loop inside a loop at every cut, so that a shard takes a while.
-SLOW = "SELECT x FROM big WHEN EXISTS a, b, c IN x : (a * b = c + 1000)"
-ENDLESS = "SELECT x FROM big WHEN EXISTS a, b, c, d, e, f, g IN x : (a * b * c * d * e * f = g + 0.5)"
+# A loop inside a loop at every cut, on sets, so that a shard takes a while.
+SLOW = "SELECT x FROM big WHEN EXISTS a, b, c IN x : ({a * b} = {c + 1000})"
+ENDLESS = "SELECT x FROM big WHEN EXISTS a, b, c, d, e, f, g IN x : ({a * b * c * d * e * f} = {g + 0.5})"
 
 
 class Cluster:

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from retroscope.database import Database
-from retroscope.rql.checker import check
+from retroscope.api.database import Database
+from retroscope.rql.check.query import check
 from tests.support.engine import expected, store_trace
 from tests.support.naive import Write, catalog_of
 from tests.support.naive_evidence import Receipt, assert_evidence

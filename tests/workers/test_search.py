@@ -1,13 +1,17 @@
 """What the comparison with the naive evaluator does not see: plans, evidence, limits and errors."""
 
+import random
 import tracemalloc
 
+import pyarrow as pa
 import pytest
 
 import retrolog
 import retroscope
-from retroscope.database import Database
-from retroscope.workers import changes, joining, rows
+from retroscope.api.database import Database
+from retroscope.workers.scan import changes
+from retroscope.workers.scan.labels import Labels
+from retroscope.workers.sinks import joining, ordering
 from tests.support.cases import CASES, FOLDER, TRACES, writes_of
 from tests.support.command_line import run
 from tests.support.stored import commit_writes
@@ -62,16 +66,54 @@ def plan_of(database, text):
         "EXISTS a, b IN role : (a != b)",
         "NOT FORALL a, b IN term : (a = b)",
         'NOT ONCE("leader" IN role, 2s)',
+        'NOT EXISTS n IN NODES : (role[n] = "leader" AND ALIVE(n))',
+        'EXISTS n IN NODES : (ONCE(role[n] = "leader", 1s) AND term[n] > load[n] + 3)',
+        "EXISTS a, b IN NODES : (a != b AND ALIVE(a) AND ALIVE(b) AND term[a] = term[b])",
     ],
 )
-def test_the_common_questions_run_on_kernels(cases, condition):
-    assert ("WHEN", "on kernels: all of it") in plan_of(cases, f"SELECT role FROM raft WHEN {condition}")
+def test_the_common_questions_are_compiled_and_visit_no_member(cases, condition):
+    details = [detail for topic, detail in plan_of(cases, f"SELECT role FROM raft WHEN {condition}") if topic == "WHEN"]
+    assert details[-1] == "compiled, at every cut"
+    assert not any(detail.startswith("visits") or "for each choice" in detail for detail in details)
 
 
-def test_explain_shows_the_rewrite_the_obstacle_and_the_shards(cases):
-    plan = plan_of(cases, 'SELECT term FROM raft WHEN EXISTS a, b IN term : (a - b >= 2) AND "n1" IN peers["n2"]')
-    assert ("WHEN", "on kernels: (MAX(term) - MIN(term)) >= 2") in plan
-    assert ("WHEN", 'on the general evaluator, for "n1" IN peers["n2"]: it works on sets, lists or records') in plan
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "EXISTS a, b IN NODES : (term[a] = term[b] AND ABS(load[a] - load[b]) > 5)",
+        "COUNT(n FOR n IN NODES IF term[n] = MAX(term)) < 2",
+        "EXISTS n IN NODES : (term[role[n]] < term[n])",
+        'MIN(role) < "f" OR KTH(role, 2) = "leader"',
+        'role["n1"] IN ("leader", "candidate") AND term["n1"] IN {term["n2"], term["n3"]}',
+        'SUM({term["n1"], 0.5}) > (term["n2"] > 1 ? 1 : 0.5)',
+        "AVG(t FOR t IN term IF t < MAX(term)) > CARDINALITY({t + MIN(term) FOR t IN term})",
+        "MAX(term) * 4000000000000000000 > 5",
+        "EXISTS a, b IN NODES : (ONCE(term[a] > term[b], 1s) AND term[a] < term[b])",
+    ],
+)
+def test_any_condition_over_numbers_booleans_and_texts_is_compiled(cases, condition):
+    details = [detail for topic, detail in plan_of(cases, f"SELECT role FROM raft WHEN {condition}") if topic == "WHEN"]
+    assert details[-1].startswith("compiled, at every cut")
+
+
+def test_explain_shows_the_scan_the_rules_the_steps_the_sink_and_the_shards(cases):
+    text = 'SELECT term FROM raft WHEN EXISTS a, b IN term : (a - b >= 2) AND "n1" IN peers["n2"] LIMIT 3'
+    plan = plan_of(cases, text)
+    assert [line for line in plan if line[0] != "shards"] == [
+        ("cuts", "at each write of raft.peers, raft.term"),
+        ("scan", "raft.peers: object, for each node"),
+        ("scan", "raft.term: integer, for each node"),
+        ("WHEN", "(MAX(term) - MIN(term)) >= 2"),
+        ("WHEN", "rules: variables as generators, quantifiers as aggregates, running aggregates"),
+        ("WHEN", "kept running: MAX(term)"),
+        ("WHEN", "kept running: MIN(term)"),
+        ("WHEN", "compiled, at every cut"),
+        ("WHEN", '"n1" IN peers["n2"]'),
+        ("WHEN", 'in Python, at each cut that may match, since peers["n2"] needs objects or may be a type error'),
+        ("item term", "term"),
+        ("item term", "compiled, for each row"),
+        ("sink", "rows, stopping after 3"),
+    ]
     assert len([detail for topic, detail in plan if topic == "shards"]) > 3
 
 
@@ -131,7 +173,7 @@ def test_a_type_error_names_the_variable_and_the_place(tmp_path):
 def test_a_timeout_stops_a_query_within_one_cut(tmp_path):
     database = database_of(tmp_path, [write(1, number, f"n{number}") for number in range(20)])
     with pytest.raises(retroscope.QueryError, match=r"timeout of 0\.1 s"):
-        database.query("SELECT x FROM log WHEN EXISTS a, b, c, d, e IN x : (a * b * c * d = e + 0.5)", timeout=0.1)
+        database.query("SELECT x FROM log WHEN EXISTS a, b, c, d, e IN x : ({a * b * c * d} = {e + 0.5})", timeout=0.1)
 
 
 def test_quantifiers_that_would_take_too_long_are_refused(tmp_path):
@@ -164,7 +206,7 @@ def test_state_does_not_grow_with_nodes_times_keys(tmp_path, clause, loops):
 
 
 def test_too_many_rows_to_hold_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(rows, "MOST_HELD_ROWS", 5)
+    monkeypatch.setattr(ordering, "MOST_HELD_ROWS", 5)
     monkeypatch.setattr(joining, "MOST_HELD_ROWS", 5)
     database = database_of(tmp_path, [write(0, 1, key="open"), *(write(t, t % 2, key="flaps") for t in range(1, 30))])
     with pytest.raises(retroscope.QueryError, match="ORDER BY has more than the limit of 5 rows"):
@@ -199,3 +241,13 @@ def test_large_sets_are_rebuilt_a_few_at_a_time(tmp_path, monkeypatch):
 def test_a_float_sum_does_not_drift(tmp_path, loops):
     database = database_of(tmp_path, [write(1, 0.1, "a"), write(2, 1e17, "b"), write(3, 0.2, "b")])
     assert database.query("SELECT SUM(x) AS total FROM log").rows()[-1]["total"] == 0.1 + 0.2
+
+
+def test_labels_keep_their_numbers_among_few_texts_or_many():
+    rng, labels, numbered = random.Random(0), Labels([None]), {}
+    for count in (3, 200, 200, 5, 500):
+        texts = [f"key {number}" for number in rng.sample(range(600), count)]
+        for text, number in zip(texts, labels.numbers(pa.array(texts)).tolist(), strict=True):
+            assert numbered.setdefault(text, number) == number
+            assert labels.texts[number] == text
+    assert len(labels) == len(numbered) + 1

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import retroscope
+from retroscope.api.database import Database
 from retroscope.blockstore.store import Store
-from retroscope.database import Database
 from tests.support.cluster import ingesting, ledger, wait_until_drained
 from tests.support.java import built
 from tests.support.kafka import PASSWORD, USERNAME, topic_of

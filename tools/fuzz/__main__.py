@@ -21,7 +21,7 @@ def main() -> None:
     with atheris.instrument_imports(include=_INSTRUMENTED):
         from retroscope.workers import jit
         from tools.fuzz.targets import TARGETS
-    jit.interpreted_items_left = sys.maxsize  # Numba cannot compile instrumented loops
+    jit.INTERPRETED_STEPS = sys.maxsize  # the fuzzer sees no coverage in compiled code
 
     parser = argparse.ArgumentParser(prog="python -m tools.fuzz", description=__doc__)
     parser.add_argument("target", choices=TARGETS)

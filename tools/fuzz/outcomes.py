@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from retroscope.api.database import Database
 from retroscope.blockstore.reader import Reader
 from retroscope.blockstore.store import Store
-from retroscope.database import Database
-from retroscope.output.json import encode
+from retroscope.workers.json import encode
 
 _MOST_CHARACTERS = 2000
 

@@ -11,15 +11,15 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
+from retroscope.api.database import Database
 from retroscope.blockstore.ledger import Ledger, Run, Span
 from retroscope.blockstore.store import Store
 from retroscope.blockstore.writes import Series, make_writes, value_columns
-from retroscope.database import Database
-from retroscope.live.watcher import Watcher
-from retroscope.output.json import encode
 from retroscope.rql.errors import QueryError
-from retroscope.rql.parser import Syntax, is_watch, parse
-from retroscope.workers.search import Control
+from retroscope.rql.syntax.parser import Syntax, is_watch, parse
+from retroscope.workers.control import Control
+from retroscope.workers.json import encode
+from retroscope.workers.live.watcher import Watcher
 from tools.fuzz.outcomes import check_refusal
 
 _START = 1_767_225_600 * 10**9

@@ -1,0 +1,80 @@
+"""`retroscope import`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from retroscope.cli.options import StoreUrl
+from retroscope.cli.status import Refused
+
+
+def import_(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE", help="JSON Lines, CSV, Parquet or text files.")],
+    store: StoreUrl,
+    log: Annotated[str | None, typer.Option(metavar="NAME", help="The log. By default, the file's name.")] = None,
+    time: Annotated[
+        str | None, typer.Option(metavar="FIELD", help="The row's time. By default, time, timestamp or ts.")
+    ] = None,
+    time_unit: Annotated[
+        str | None,
+        typer.Option(metavar="UNIT", help="Of a numeric time: s, ms, us or ns. By default, judged from its size."),
+    ] = None,
+    node: Annotated[str | None, typer.Option(metavar="FIELD", help="The row's node. By default, node or host.")] = None,
+    key: Annotated[str | None, typer.Option(metavar="FIELD", help="The row's key. By default, key, if any.")] = None,
+    var: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=FIELD", help="A variable to take. May be repeated. By default, every other field."),
+    ] = None,
+    regex: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATTERN", help="Read plain text, with the named groups as fields. May be repeated."),
+    ] = None,
+    node_name: Annotated[
+        str | None, typer.Option(metavar="NAME", help="With --regex, the node of lines that name none.")
+    ] = None,
+) -> None:
+    """Add files of rows to a store, all of them or none.
+
+    Each row is one step of one node. FIELD may be a dotted path. Importing a file again changes nothing.
+    """
+    from retrolog.redaction import redact
+    from retrolog.urls import has_login
+    from retroscope.blockstore.store import Store
+    from retroscope.ingest.formats.fields import ImportOptions
+    from retroscope.ingest.formats.importer import import_files
+    from retroscope.output.progress import ProgressBar
+    from retroscope.output.terminal import Screen
+    from retroscope.output.text import count, listed, printable
+
+    variables = _variables(var or [])
+    if (log and redact(log) != log) or any(map(has_login, [node_name or "", *variables])):
+        raise Refused("the names of logs, nodes and variables are stored, so none can be a URL with a login")
+    options = ImportOptions(log, time, time_unit, node, key, variables, regex or [], node_name)
+    with ProgressBar(Screen(stderr=True), "Importing") as bar:
+        reports = import_files(Store.open(store, create=True), files, options, bar.update)
+    for report in reports:
+        if report.already_there:
+            lines = [f"{report.path}: already in log {report.log}, so nothing changed"]
+        else:
+            events, rows = count(report.events, "event"), count(report.rows, "row")
+            lines = [
+                f"{report.path}: {events} from {rows} into log {report.log}",
+                f"  {count(len(report.nodes), 'node')}: {listed(report.nodes)}",
+                f"  {count(len(report.variables), 'variable')}: {listed(report.variables)}",
+            ]
+        for line in (*lines, *(f"  note: {note}" for note in report.notes)):
+            print(printable(redact(line)))
+
+
+def _variables(pairs: list[str]) -> dict[str, str]:
+    variables: dict[str, str] = {}
+    for pair in pairs:
+        name, _, field = pair.partition("=")
+        if not (name and field):
+            raise Refused(f'--var takes NAME=FIELD, not "{pair}"')
+        if variables.setdefault(name, field) != field:
+            raise Refused(f'--var gives "{name}" two fields')
+    return variables

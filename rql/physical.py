@@ -1,0 +1,196 @@
+"""The physical plan: what a query reads, the typed steps that it takes at a cut, and where the results go.
+
+A step's `op` is an operator of `rql.operators`, or one of these:
+
+| Step | Arguments | Detail |
+|---|---|---|
+| `const`, `null` | | The `Const`, or a tuple of them for a set |
+| `member`, `bound` | | The depth of the loop that binds it, over a domain or over values |
+| `at` | A `member`, or a node as text | The `Input` |
+| `node`, `alive` | A `member` that is a pair; a node | |
+| `state` | | The `Input`, all of whose values a row shows |
+| `box`, `truth`, `float`, `int`, `name` | A value to convert: to an object, condition, number, or node's name | |
+| `order`, `unorder` | A text, to its place among all texts; and back | |
+| `among` | A value | The constants that it may equal |
+| `if`, `set`, `tuple` | As in the query | |
+| `domain` | | The `Input` whose holders it is, or None for NODES |
+| `listed`, `gathered` | Values; or a source and an element. Each is a source of machine words | A `Fold` |
+| `members` | A set or a list, as a source of objects | |
+| `fold` | A source, an element, and KTH's rank | A `Fold` |
+| `running`, `pairs` | A `fold`, which is kept up to date at each write | For `pairs`, whether their order is irrelevant |
+| `prev`, `once`, `since` | As in the query. It is stepped at every cut, for each choice of its nodes | A `Past` |
+| `recall` | One of those three, and the `member` for each of its nodes | |
+| `cause`, `causes`, `attempt` | As in `rql.witnesses` | |
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from retroscope.rql.check.types import NumberKind, Typer
+from retroscope.rql.columns import Column
+from retroscope.rql.tree import TEMPORAL, Expr, Query, Var
+
+MAX_STEPS_PER_CUT = 10**8
+
+Purpose = Literal["answer", "watch", "monitor", "timeline", "moment"]
+
+
+class Kind(enum.Enum):
+    """How a value is held. All but OBJECT fit a machine word."""
+
+    NULL = "NULL"
+    BOOL = "boolean"
+    INT = "integer"
+    FLOAT = "float"
+    NUMBER = "integer or float"  # held as a float, so it serves only where 1 need not be told from 1.0
+    TEXT = "text"  # held as its number in a list of texts, in which the nodes' names come first
+    OBJECT = "object"
+
+
+class Input(NamedTuple):
+    variable: Var
+    number: int  # its place among the query's variables
+    kind: Kind
+    by_pair: bool  # it has a value for each (node, key) pair, rather than for each node
+
+
+class Fold(NamedTuple):
+    name: str  # an aggregate, or "list" for the elements themselves
+    depth: int
+
+
+class Past(NamedTuple):
+    nodes: int  # how many bound nodes it names; they are the members of depth 0, 1, ...
+    is_local: bool  # it names one, and depends on that node alone
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    op: str
+    kind: Kind
+    args: tuple[Step, ...] = ()
+    detail: Any = None
+    checked: bool = False  # the result may not fit its kind, and the search must then start again with objects
+    rejects: bool = False  # its operands' types are tested at each cut
+    expr: Expr | None = field(default=None, compare=False)  # what a type error here is blamed on
+    # These follow from the rest.
+    free: frozenset[int] = field(init=False, compare=False)  # the depths of the loops around it that it reads
+    fallible: bool = field(init=False, compare=False)
+    is_native: bool = field(init=False, compare=False)  # no part of it is an object
+    has_loop: bool = field(init=False, compare=False)
+    _hash: int = field(init=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        free = {self.detail} if self.op in ("member", "bound") else set().union(*(arg.free for arg in self.args))
+        if self.op in ("fold", "gathered"):
+            free.discard(self.detail.depth)
+        is_state = self.op in TEMPORAL or self.op == "pairs" or (self.op == "running" and not self.args[0].fallible)
+        derived = {
+            "free": frozenset(() if self.op in TEMPORAL else free),
+            "fallible": self.op != "attempt" and (self.rejects or any(arg.fallible for arg in self.args)),
+            "is_native": self.kind is not Kind.OBJECT and all(arg.is_native for arg in self.args),
+            "has_loop": self.op == "fold" or (not is_state and any(arg.has_loop for arg in self.args)),
+            "_hash": hash((self.op, self.kind, self.args, self.detail)),
+        }
+        for name, value in derived.items():
+            object.__setattr__(self, name, value)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+
+def in_order(steps: Iterable[Step]) -> list[Step]:
+    """Return each distinct part of some steps once, after its own parts."""
+    seen: dict[Step, None] = {}
+
+    def visit(step: Step) -> None:
+        if step not in seen:
+            for arg in step.args:
+                visit(arg)
+            seen[step] = None
+
+    for step in steps:
+        visit(step)
+    return list(seen)
+
+
+def work(steps: Iterable[Step], nodes: int, pairs: int) -> float:
+    """Estimate the steps taken at one cut, given how many members each kind of domain has."""
+
+    def members(source: Step) -> float:
+        match source.op:
+            case "domain":
+                return pairs if source.detail and source.detail.by_pair else nodes
+            case "gathered":
+                return members(source.args[0])
+        return len(source.args) if source.op in ("listed", "set") else 4  # a guess at the size of a stored set
+
+    def inline(step: Step) -> float:
+        match step.op:
+            case "fold" | "gathered":
+                source, element, *rest = step.args
+                return members(source) * nested(element) + sum(map(nested, (source, *rest)))
+            case "running" | "pairs":
+                element = step.args[0].args[1]
+                return inline(element) * (2 if step.op == "pairs" else 1)
+        return 1 + sum(map(nested, step.args))
+
+    def nested(step: Step) -> float:
+        """A step that reads no loop's member is taken once a cut, wherever it stands."""
+        return inline(step) if step.free else 1
+
+    parts = in_order(steps)
+    kept = {step.args[0] for step in parts if step.op in ("running", "pairs")}
+    return sum(
+        inline(step) * (float(nodes) ** step.detail.nodes if step.op in TEMPORAL and not step.detail.is_local else 1)
+        for step in parts
+        if not step.free and step not in kept
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    """An expression that the plan evaluates, as the rules left it and as a step."""
+
+    name: str
+    expr: Expr
+    rules: tuple[str, ...]
+    step: Step
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """`condition`, and the `numbers` that are native, are evaluated at every cut. The rest only where needed."""
+
+    purpose: Purpose
+    typed: Query  # as it was written
+    query: Query  # without the clauses that its purpose ignores
+    typer: Typer
+    nodes: tuple[str, ...]  # those that the query sees, sorted
+    inputs: tuple[Input, ...]
+    is_sparse: bool  # a key has room only for the nodes that have written it
+    condition: Output  # WHEN, or those of its conjuncts that need no objects
+    residual: Output | None  # the other conjuncts, for the cuts at which `condition` is not false
+    numbers: tuple[Output, ...]  # the items that are measured over time, or sorted by
+    shown: tuple[Output, ...]  # the items that a row shows as they are at one cut
+    why: Output | None
+    kinds: tuple[NumberKind, ...]  # of the query's items
+    columns: tuple[Column, ...]
+    values_in_row: int  # an estimate
+    lookback_ns: int | None  # how long before a shard its operators must start; None for all of history
+    looks_back: bool
+    reads_lives: bool
+
+    @property
+    def stops_at_limit(self) -> bool:
+        """A WATCH counts its rows itself, since it may have to read the past again."""
+        return self.purpose == "answer" and self.query.stops_at_limit
+
+    @property
+    def reach_ns(self) -> int | None:
+        """How long before a cut the state can matter to it; None for all of history."""
+        return None if self.lookback_ns is None else self.lookback_ns + self.looks_back

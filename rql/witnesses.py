@@ -1,0 +1,55 @@
+"""Why a condition is true, as an expression whose value is a list of the writes that decide it.
+
+It has these operators of its own:
+
+| Operator | Meaning |
+|---|---|
+| `cause(at, label)` | A list of the write that `at` reads, if there is one. `label` is what to call it. |
+| `causes(a, ...)` | The lists end to end. A NULL counts as empty. |
+| `first cause(each)`, `every cause(each)` | The first list that is not NULL, or all of them, in order of member. |
+| `attempt(e)` | e, or NULL if it is a type error. |
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from retroscope.rql.tree import NULL, TEMPORAL, Bound, Const, Each, Expr, Op, children, op
+
+_NONE = op("causes")
+_DECIDED_BY_ONE = frozenset({"exists", "min", "max", "kth"})
+
+
+def witnesses(expr: Expr, labels: Mapping[str, str]) -> Expr:
+    """`expr` has its variables as generators. `labels` gives a name to the values read through each bound name."""
+    match expr:
+        case Op("at", (_, holder)):
+            return op("cause", expr, Const(labels.get(holder.name) if isinstance(holder, Bound) else None))
+        case Op("and" | "or", sides):
+            return _joined([_only_if(_same(side, expr), witnesses(side, labels)) for side in sides])
+        case Op(name, (Each() as each, *_)):
+            label = each.name if name in ("exists", "collect", "flatten") else name.upper()
+            within = witnesses(each.element, {**labels, each.name: label})
+            if name in _DECIDED_BY_ONE:
+                fold, counts = "first cause", op("=", each.element, Const(True) if name == "exists" else expr)
+            else:
+                fold, counts = "every cause", op("not", op("isnull", each.element))
+            members = op(fold, Each(each.name, each.source, op("if", op("attempt", counts), within, NULL)))
+            before = _NONE if isinstance(each.source, Each) else witnesses(each.source, labels)
+            return _only_if(op("!=", expr, Const(False)), _joined([before, _NONE if within == _NONE else members]))
+        case Op(name) if name in TEMPORAL:
+            return _NONE  # what decided it is no longer in the state
+    return _joined([witnesses(child, labels) for child in children(expr) if not isinstance(child, Each)])
+
+
+def _same(side: Expr, whole: Expr) -> Expr:
+    return op("or", op("=", side, whole), op("and", op("isnull", side), op("isnull", whole)))
+
+
+def _only_if(test: Expr, found: Expr) -> Expr:
+    return _NONE if found == _NONE else op("causes", op("if", op("attempt", test), found, NULL))
+
+
+def _joined(lists: list[Expr]) -> Expr:
+    lists = [each for each in lists if each != _NONE]
+    return lists[0] if len(lists) == 1 else op("causes", *lists)

@@ -1,0 +1,234 @@
+"""What the timeline and the state panel are told is what the naive evaluator and the plain writes say."""
+
+import random
+from unittest import mock
+
+import pytest
+
+from retroscope.api.database import Database
+from retroscope.blockstore.compaction import compact
+from retroscope.blockstore.ledger import Feed, Ledger
+from retroscope.blockstore.store import Store
+from retroscope.rql.syntax.clauses import split
+from retroscope.rql.times import format_time, parse_time
+from retroscope.workers.control import Control, Halted
+from retroscope.workers.evaluate import search
+from retroscope.workers.timeline import summary
+from retroscope.workers.timeline.moment import moment
+from retroscope.workers.timeline.summary import summarise
+from retroscope.workers.timeline.view import View
+from tests.support.engine import expected, store_trace
+from tests.support.incident import END, GAP, MS, SPLIT, T0, TWO_LEADERS, store_incident
+from tests.support.random_queries import random_query
+from tests.support.stored import commit_writes
+from tests.support.stores import flip_byte
+from tests.support.strategies import random_trace
+
+
+def subject(store, text, key=None, purpose="timeline"):
+    return View(store, store.snapshot, text, key, Control(), purpose)
+
+
+def state_at(store, text, time, move="stay", key=None):
+    return moment(subject(store, text, key, "moment"), time, move)
+
+
+def episodes_of(answer, key):
+    """Return (start, last instant or None) for each."""
+    rows = [row for row in answer["rows"] if key is None or row.get("key", key) == key]
+    return [(parse_time(row["start"]), row["end"] and parse_time(row["end"]) - 1) for row in rows]
+
+
+def touching(episodes, start, end):
+    return [first for first, last in episodes if first <= end and (last is None or last >= start)]
+
+
+def test_shading_and_verdicts_agree_with_the_naive_episodes(tmp_path):
+    compared = 0
+    for seed in range(64):
+        rng = random.Random(seed)
+        if seed % 8 == 0:
+            trace = random_trace(seed, 30)
+            store = store_trace(tmp_path / str(seed), trace, seed)
+        head, lasting = split(random_query(trace, seed)).head, rng.choice(["", "", "LASTING 1ns", "LASTING 4ms"])
+        text = f"{head} EPISODES {lasting}"
+        if " WHEN " not in head or (answer := expected(trace, text)) is None:
+            continue
+        key = rng.choice([None, rng.choice(trace.writes).key])
+        start, end = sorted(rng.choice(trace.writes).time + rng.choice([-MS, -1, 0, 0, 1, 3 * MS]) for _ in range(2))
+        with mock.patch.object(search, "BATCH_ROWS", rng.choice([1, 5, 1000])):
+            found = summarise(subject(store, text, key), start, end, rng.choice([1, 7, 100]))
+            state = state_at(store, text, end, key=key)
+        if found["matches"] is None:
+            continue
+        episodes, step, first = episodes_of(answer, key), found["step_ns"], parse_time(found["start"])
+        counts = [len(touching(episodes, edge, min(edge + step - 1, end))) for edge in range(first, end + 1, step)]
+        marks = found["matches"]
+        assert dict(zip(marks["at"], marks["episodes"], strict=True)) == {
+            at: count for at, count in enumerate(counts) if count
+        }, (seed, text, key)
+        assert marks["count"] == len(touching(episodes, first, end)), (seed, text)
+        assert set(marks["first_start"]) <= {None, *(row["start"] for row in answer["rows"])}, (seed, text)
+        if not lasting:
+            assert bool(state["matched"]) == bool(touching(episodes, end, end)), (seed, text)
+        compared += marks["count"] > 0
+    assert compared > 15
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[1, -5, 2**63 - 1, 2**63 - 2], [0.5, -2, float("inf")], ["leader", "follower", ""], [True, "x", 3, [1]]],
+    ids=["integers", "floats", "text", "mixed"],
+)
+def test_each_bucket_has_the_extremes_and_the_last_of_its_writes(tmp_path, values):
+    rng = random.Random(1)
+    writes = [(T0 + at * 7, rng.choice("ab"), "log", "x", None, rng.choice([*values, None])) for at in range(400)]
+    store = Store.open(tmp_path, create=True, block_rows=16)
+    commit_writes(store, writes)
+    found = summarise(subject(store, "SELECT x FROM log"), T0 + 500, T0 + 2500, 40)
+    (variable,), first, step = found["variables"], parse_time(found["start"]), found["step_ns"]
+    is_numbers = variable["kind"] == "numbers"
+    assert is_numbers == (type(values[0]) in (int, float))
+
+    def drawn(code):
+        return code if is_numbers or code is None else variable["labels"][code]
+
+    def plain(value):
+        return value if is_numbers or value is None else str(value).lower()
+
+    for node, lane in zip(found["nodes"], variable["lanes"], strict=True):
+        by_bucket = {}
+        for time, writer, *_, value in writes:
+            if writer == node and time <= T0 + 2500:
+                by_bucket.setdefault(max((time - first) // step, -1), []).append(plain(value))
+        assert drawn(lane["before"]) == by_bucket.pop(-1)[-1]
+        assert lane["at"] == list(by_bucket)
+        for written, low, high, last in zip(by_bucket.values(), lane["low"], lane["high"], lane["last"], strict=True):
+            assert drawn(last) == written[-1]
+            if is_numbers:
+                numbers = [value for value in written if value is not None]
+                assert (low, high) == (min(numbers, default=None), max(numbers, default=None))
+            else:
+                assert {drawn(low), drawn(high)} <= set(written)
+                assert (low != high) == (len(set(written)) > 1)
+
+
+def test_a_set_is_drawn_whole_though_stored_as_changes(tmp_path):
+    store = Store.open(tmp_path, create=True, block_rows=2)
+    changes = [("x", "add"), ("y", "add"), ("z", "add"), ("x", "remove"), ("w", "add")]
+    commit_writes(store, [(T0 + 10 * at, "a", "log", "peers", None, *change) for at, change in enumerate(changes)])
+    (variable,) = summarise(subject(store, "SELECT peers FROM log"), T0 + 20, T0 + 39, 2)["variables"]
+    (lane,) = variable["lanes"]
+    labels = [variable["labels"][code] for code in (lane["before"], *lane["last"])]
+    assert labels == ['["x","y"]', '["x","y","z"]', '["y","z"]']
+
+
+@pytest.fixture
+def incident(tmp_path):
+    return store_incident(tmp_path)
+
+
+def test_an_item_is_drawn_where_the_condition_does_not_hold(incident):
+    text = "SELECT MAX(version) - MIN(version) AS lag FROM kv PER KEY WHEN lag > 100"
+    (item,) = summarise(subject(incident, text, "/orders"), T0, END - 1, 10)["items"]
+    assert item["lanes"] == [{"before": None, "at": [0, 2, 3], "low": [0, 4, 0], "high": [0, 4, 0], "last": [0, 4, 0]}]
+    assert summarise(subject(incident, text), T0, END, 10)["items"] == []
+
+
+def test_an_episode_is_judged_by_what_lies_outside_the_view(incident):
+    text = "SELECT term FROM raft WHEN MAX(term) = 2 EPISODES"
+    past_the_end = summarise(subject(incident, f"{text} LASTING 3s"), END + 9000 * MS, END + 9001 * MS, 1)
+    assert past_the_end["matches"]["count"] == 1
+    from_a_cut_within = summarise(subject(incident, text), T0 + 6000 * MS + 1, T0 + 6000 * MS + 1, 1)
+    assert from_a_cut_within["matches"]["first_start"] == [None]
+
+
+def test_a_view_past_a_stopped_ingest_is_incomplete(incident):
+    incident.commit({}, Ledger(feeds={"topic-0": Feed(END, 1, END, stopped=True)}))
+    assert summarise(subject(incident, TWO_LEADERS), END - MS, END, 10)["warnings"] == []
+    found = summarise(subject(incident, TWO_LEADERS), END, END + MS, 10)
+    assert "ingest was stopped" in found["warnings"][0]
+    assert [(gap["node"], gap["start"]) for gap in found["gaps"]] == [(None, format_time(END + 1))]
+
+
+def test_stepping_visits_each_cut_of_the_query_once(incident):
+    text = "SELECT role FROM raft AT NODES n2, n3"
+    cuts = [row["time"] for row in Database(incident).query(text).rows()]
+    for move, time, wanted in (("forward", T0 - 5, cuts), ("back", END, cuts[::-1])):
+        visited = []
+        while (state := state_at(incident, text, time, move))["moved"]:
+            visited.append(state["time"])
+            time = parse_time(state["time"])
+        assert visited == wanted
+
+
+def test_messages_are_given_only_when_few_enough_to_draw(incident):
+    assert summarise(subject(incident, TWO_LEADERS), T0, END, 100)["messages"] is None
+    in_flight = summarise(subject(incident, TWO_LEADERS), T0 + 1000, T0 + 400_000, 100)["messages"]
+    assert in_flight == [
+        {"from": "n1", "sent": format_time(T0 + 1000), "to": "n2", "received": format_time(T0 + 501_000)}
+    ]
+
+
+def test_a_gap_counts_only_where_it_touches_the_view_and_the_query(incident):
+    def missing(text, start, end):
+        found = summarise(subject(incident, text), start, end, 100)
+        assert bool(found["gaps"]) == bool(found["warnings"])
+        return [(gap["node"], parse_time(gap["start"]), parse_time(gap["end"])) for gap in found["gaps"]]
+
+    assert missing(TWO_LEADERS, T0, END) == [("n3", *GAP)]
+    assert missing(TWO_LEADERS, T0, GAP[0] - 1) == []
+    assert missing(f"{TWO_LEADERS} AT NODES n1, n2", T0, END) == []
+    assert state_at(incident, TWO_LEADERS, GAP[0])["warnings"]
+
+
+def test_a_damaged_block_is_hatched_on_every_lane(tmp_path):
+    store = Store.open(tmp_path, create=True, block_rows=10)
+    commit_writes(store, [(T0 + at, "a", "log", "x", None, at) for at in range(30)])
+    block = store.snapshot().blocks[1]
+    flip_byte(tmp_path / block.path, 10)
+    found = summarise(subject(store, "SELECT x FROM log"), T0, T0 + 29, 30)
+    assert [(gap["node"], gap["start"], gap["end"]) for gap in found["gaps"]] == [
+        (None, format_time(block.first), format_time(block.last))
+    ]
+    assert "could not be read" in found["warnings"][0]
+    assert state_at(store, "SELECT x FROM log", block.last)["warnings"]
+
+
+def test_history_that_retention_dropped_is_hatched_and_has_no_cuts(incident):
+    horizon = T0 + 5100 * MS
+    compact(incident, keep_from=horizon)
+    found = summarise(subject(incident, TWO_LEADERS), T0, horizon + MS, 100)
+    assert [(gap["node"], gap["end"]) for gap in found["gaps"]] == [(None, format_time(horizon - 1))]
+    assert (found["cuts"], found["matches"]["count"]) == (1, 0)
+    assert summarise(subject(incident, TWO_LEADERS), T0, SPLIT, 100)["warnings"]
+    assert state_at(incident, TWO_LEADERS, SPLIT)["matched"] is None
+    assert state_at(incident, TWO_LEADERS, SPLIT, "forward")["time"] == format_time(horizon)
+
+
+def test_lanes_that_do_not_fit_are_counted_and_still_decide_the_matches(tmp_path):
+    store = Store.open(tmp_path, create=True)
+    nodes = summary.MOST_TRACKS + 5
+    commit_writes(store, [(T0 + at, f"n{at:03}", "log", "x", None, at) for at in range(nodes)])
+    found = summarise(subject(store, f"SELECT x FROM log WHEN MAX(x) = {nodes - 1}"), T0, T0 + nodes, 100)
+    assert (len(found["nodes"]), found["hidden_nodes"], found["matches"]["count"]) == (summary.MOST_TRACKS, 5, 1)
+
+
+def test_a_halted_summary_stops(incident):
+    halted = subject(incident, TWO_LEADERS)
+    halted.control.halted = True
+    with pytest.raises(Halted):
+        summarise(halted, T0, END, 100)
+
+
+def test_clauses_keep_the_text_and_its_positions():
+    clauses = split(
+        "WATCH SELECT x # LAST 1s\nFROM a WHEN (MAX(x) > 1) /* c */ last 5m EPISODES ORDER BY cuts LIMIT 3;"
+    )
+    assert clauses[1:] == (
+        "WATCH",
+        "      SELECT x # LAST 1s\nFROM a WHEN (MAX(x) > 1)",
+        "last 5m",
+        "EPISODES",
+        "ORDER BY cuts LIMIT 3",
+    )

@@ -1,0 +1,1 @@
+"""The loop that is generated from a plan, and what it calls."""

@@ -1,0 +1,133 @@
+"""The core of the engine: writes go in, in order of time, and evaluated cuts come out. It touches no file or clock."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from retroscope.blockstore.values import TRUE
+from retroscope.blockstore.writes import Series
+from retroscope.rql.physical import Output, Plan
+from retroscope.rql.times import format_time
+from retroscope.rql.tree import Expr, Op, Var, walk
+from retroscope.workers.control import Control
+from retroscope.workers.evaluate.evaluator import Codes, Evaluator, Values
+from retroscope.workers.evaluate.generate import MATCHED, NO_CUT, UNMATCHED
+from retroscope.workers.evaluate.objects import Fault
+from retroscope.workers.scan.batch import Array, Batch
+from retroscope.workers.scan.merging import Scan
+from retroscope.workers.sinks.pages import Failure
+
+BATCH_ROWS = 1 << 19
+_STEPS_IN_BATCH = 1 << 26  # so that a LIMIT, or the first row, need not wait long for a costly condition
+_STEPS_OF_AN_OBJECT = 100
+
+# Freeing one large array teaches glibc to keep that much memory, not fetch fresh pages from Linux for every batch.
+np.empty(30 << 20, np.uint8)
+
+
+@dataclass
+class Cuts:
+    """A batch's cuts, for the sinks. A cut is known by its last event, and its values stand until its group's next."""
+
+    scan: Scan
+    time: Array  # of each event
+    group: Array
+    verdicts: Array  # NO_CUT, UNMATCHED or MATCHED
+    first: int  # the events before this one only prepare the state
+    failure: Failure | None  # of WHEN, at the cut after these
+    until: int
+    _native: dict[int, Codes]
+    _measured: Evaluator | None
+    _shown: Evaluator | None
+
+    def matching(self) -> Array:
+        return np.flatnonzero(self.verdicts[self.first :] == MATCHED) + self.first
+
+    def counts(self, start: int = 0, end: int | None = None) -> tuple[int, int]:
+        """Return how many cuts these events end, and how many of them match."""
+        verdicts = self.verdicts[max(start, self.first) : end]
+        return int(np.count_nonzero(verdicts)), int(np.count_nonzero(verdicts == MATCHED))
+
+    def numbers(self, events: Array) -> list[Values]:
+        """Return the plan's `numbers` at some cuts. Each call, here and of `shown`, must be for later ones."""
+        others = self._measured.at(events) if self._measured else []
+        native = {at: Codes(kind, codes[events]) for at, (kind, codes, _) in self._native.items()}
+        return [native[at] if at in native else others.pop(0) for at in range(len(native) + len(others))]
+
+    def shown(self, events: Array) -> list[Values]:
+        """Return the plan's `shown`, and then any `why`."""
+        return self._shown.at(events) if self._shown else []
+
+
+class Search:
+    def __init__(self, plan: Plan, scan: Scan, control: Control, start: int) -> None:
+        """Cuts before `start` only prepare the state."""
+        self._plan, self._scan, self._control, self._start = plan, scan, control, start
+
+        def evaluator(outputs: Sequence[Output | None]) -> Evaluator | None:
+            steps = [output.step for output in outputs if output]
+            return Evaluator(plan, steps, scan, control.pause) if steps else None
+
+        self._native = [at for at, number in enumerate(plan.numbers) if number.step.is_native]
+        steps = [plan.condition.step, *(plan.numbers[at].step for at in self._native)]
+        self._condition = Evaluator(plan, steps, scan, control.pause, every_cut=True)
+        self._residual = evaluator([plan.residual])
+        self._measured = evaluator([number for number in plan.numbers if not number.step.is_native])
+        self._shown = evaluator([*plan.shown, plan.why])
+
+    def feed(self, tables: Mapping[Series, pa.Table], until: int) -> Iterator[Cuts]:
+        """Take the next writes, which are all that there are up to `until`. After a failure it can be fed no more.
+
+        Raises `Overflow` if a checked step fails, before any cut of that batch is given.
+        """
+        steps = self._condition.steps_per_cut + (
+            _STEPS_OF_AN_OBJECT * self._residual.steps_per_cut if self._residual else 0
+        )
+        for batch in self._scan.batches(tables, until, min(BATCH_ROWS, int(_STEPS_IN_BATCH // (steps + 1)) + 1)):
+            if not (self._control.wants_rows or self._plan.query.shape):
+                self._shown = None
+            followers = [each for each in (self._residual, self._measured, self._shown) if each]
+            for evaluator in followers:
+                evaluator.begin(batch)
+            cuts = self._evaluated(batch)
+            yield cuts
+            if cuts.failure:
+                return
+            for evaluator in followers:
+                evaluator.finish()
+
+    def _evaluated(self, batch: Batch) -> Cuts:
+        verdicts, columns = self._condition.every_cut(batch)
+        first, failure, until = int(np.searchsorted(batch.time, self._start)), None, int(batch.time[-1])
+        if self._residual and self._plan.residual:
+            tried = np.flatnonzero(verdicts[first:] > UNMATCHED) + first
+            (outcomes,) = self._residual.at(tried)
+            is_true = (
+                outcomes.codes == 1
+                if isinstance(outcomes, Codes)
+                else np.array([each is TRUE for each in outcomes], bool)
+            )
+            verdicts[tried] = np.where(is_true & (verdicts[tried] == MATCHED), MATCHED, UNMATCHED)
+            for event, outcome in zip(tried.tolist(), outcomes, strict=False):
+                if type(outcome) is Fault:
+                    time = int(batch.time[event])
+                    failure, until = failure_of(outcome, self._plan.residual.expr, time), time - 1
+                    verdicts[np.searchsorted(batch.time, time) :] = NO_CUT
+                    break
+        native = dict(zip(self._native, columns, strict=True))
+        groups = self._scan.groups_of(batch)
+        return Cuts(
+            self._scan, batch.time, groups, verdicts, first, failure, until, native, self._measured, self._shown
+        )
+
+
+def failure_of(fault: Fault, whole: Expr, time: int) -> Failure:
+    names = sorted({part.name for part in walk(fault.expr) if isinstance(part, Var)})
+    names = names or sorted({part.name for part in walk(whole) if isinstance(part, Var)})
+    about = f", in the values of {', '.join(names)}" if names else ""
+    spans = (part.span for root in (fault.expr, whole) for part in walk(root) if isinstance(part, Op) and part.span)
+    return Failure(f"{fault}{about} at {format_time(time)}", next(spans, None))

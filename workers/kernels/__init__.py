@@ -1,1 +1,0 @@
-"""Evaluating expressions a column at a time. `rql.kernels` decides which ones can be."""

@@ -1,0 +1,74 @@
+"""One unbroken pass of a standing query over a store that grows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from retroscope.blockstore.reader import Damage
+from retroscope.blockstore.snapshot import Snapshot
+from retroscope.rql.tree import Episodes
+from retroscope.workers.control import Control
+from retroscope.workers.schedule.cursor import Cursor, Sink, answer_sink
+from retroscope.workers.schedule.job import Job
+from retroscope.workers.sinks import joining
+from retroscope.workers.sinks.gauges import Gauges
+from retroscope.workers.sinks.ordering import Row, error_of, rows_of
+from retroscope.workers.sinks.pages import Page, Piece
+
+
+class Report(NamedTuple):
+    row: Row
+    end: int | None = None  # of an episode that has closed
+    opens: bool = False
+
+
+class Follower:
+    def __init__(self, job: Job, start: int, control: Control) -> None:
+        self._job = job
+        self._plan = job.plan
+        self.gauges = Gauges(job.plan) if job.plan.purpose == "monitor" else None
+        sinks: list[Sink] = [*filter(None, [self.gauges]), answer_sink(job.plan, control)]
+        self._cursor = Cursor(job, start, control, sinks)
+        self._joiner = joining.Joiner(job.plan)
+        self.announced = self._joiner.announced
+        self.damage: dict[str, Damage] = {}
+
+    @property
+    def earliest_open(self) -> int | None:
+        """The start of the oldest episode or bucket that has not ended."""
+        return next((piece.start for piece in self._joiner.open.values()), None)
+
+    def pages(self, snapshot: Snapshot, until: int) -> Iterator[tuple[Page, list[Report]]]:
+        """Go on to `until`, in a snapshot that agrees with the earlier ones about all that was read."""
+        horizon = self._job.horizon_in(snapshot)
+        for page in self._cursor.pages(snapshot, until):
+            self.damage.update((damage.path, damage) for damage in page.damage)
+            if page.failure:
+                raise error_of(page.failure, self._plan.query)
+            if self._plan.query.shape is None:
+                yield page, list(map(Report, rows_of(page.matches, self._plan.query))) if page.matches else []
+            elif isinstance(self._plan.query.shape, Episodes):
+                known = min(page.until, horizon)
+                turns = self._joiner.turns(page, known)
+                yield (
+                    page,
+                    [self._whole(piece) if is_whole else self.opening(piece, known) for piece, is_whole in turns],
+                )
+            else:
+                yield page, [self._whole(piece) for piece in self._joiner.add(page)]
+
+    def finish(self) -> list[Report]:
+        """Give the buckets that the end of the range cuts short."""
+        is_summary = not isinstance(self._plan.query.shape, Episodes)
+        return [self._whole(piece) for piece in self._joiner.finish(0)] if is_summary else []
+
+    def opening(self, piece: Piece, horizon: int) -> Report:
+        """An episode that has already ended opens with its whole duration."""
+        until = horizon if piece.end is None else piece.end
+        return Report(joining.row_of(replace(piece, end=None), self._plan, until), opens=True)
+
+    def _whole(self, piece: Piece) -> Report:
+        return Report(joining.row_of(piece, self._plan, 0), piece.end)

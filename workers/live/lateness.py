@@ -1,0 +1,58 @@
+"""Finding what a newer snapshot says differently about the past."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from retroscope.blockstore.reader import Reader
+from retroscope.blockstore.snapshot import Snapshot
+from retroscope.blockstore.store import Store
+from retroscope.blockstore.writes import EARLIEST, Series, times_of
+from retroscope.workers.scan.batch import Array
+from retroscope.workers.scan.catalog import lives_of
+from retroscope.workers.schedule.job import Job
+
+
+def earliest_change(job: Job, old: Snapshot, new: Snapshot, until: int) -> int | None:
+    """Return the first time, up to `until`, at which the snapshots differ in anything that the job's query reads."""
+    known = {block.name for block in old.blocks}
+    fresh = [block for block in new.blocks if block.first <= until and block.name not in known]
+    names = tuple(block.name for block in fresh)
+    changes: list[int | None] = []
+    for series in job.series:
+        firsts = [part.chunks[0].first for block in fresh for part in block.parts if part.series == series]
+        if firsts and (start := max(min(firsts), new.ledger.horizon or EARLIEST)) <= until:
+            # A compaction also makes new blocks of old times, so only their content tells. Other watches ask the same.
+            changes.append(
+                job.store.notes.get(
+                    (old.manifests, names, series, until),
+                    lambda: _first_extra(job.store, old, new, series, start, until),  # noqa: B023
+                    lambda _: 100 * (len(old.manifests) + len(names)),
+                )
+            )
+    if job.plan.reads_lives:
+        before, after = (
+            {(node, time) for node, times in lives_of(each.ledger, job.plan.query.nodes).items() for time in times}
+            for each in (old, new)
+        )
+        changes += [time for _, time in before ^ after if (new.ledger.horizon or EARLIEST) <= time <= until]
+    return min((time for time in changes if time is not None), default=None)
+
+
+def _first_extra(store: Store, old: Snapshot, new: Snapshot, series: Series, start: int, until: int) -> int | None:
+    """A store only gains writes, so the first place where the times differ is a write that is new."""
+
+    def times_in(snapshot: Snapshot) -> Iterator[Array]:
+        return (times_of(tables[series]) for tables in Reader(store, snapshot).scan([series], start, until))
+
+    older, spare = times_in(old), np.empty(0, np.int64)
+    for times in times_in(new):
+        while len(spare) < len(times) and (more := next(older, None)) is not None:
+            spare = np.concatenate([spare, more])
+        same = np.append(times[: len(spare)] == spare[: len(times)], False)
+        if (differs := int(same.argmin())) < len(times):
+            return int(times[differs])
+        spare = spare[len(times) :]
+    return None

@@ -1,0 +1,32 @@
+"""The difference between the rows that were reported and the right ones."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from retroscope.rql.times import format_time
+from retroscope.workers.live.follower import Report
+from retroscope.workers.live.updates import MOST_REVISED_ROWS, Revision
+
+_MOST_DIFFERENCES = 100_000
+
+
+def revision_of(reported: Iterable[Report], correct: Iterable[Report], start: int, end: int) -> Revision | None:
+    differences: dict[bytes, tuple[int, dict[str, Any]]] = {}
+    for pair in itertools.zip_longest(reported, correct):
+        for sign, report in zip((-1, 1), pair, strict=True):
+            if report is not None:
+                row = report.row
+                # An episode that is still open has promised no more than its start.
+                name = msgspec.json.encode([row.time, row.key] if report.opens else row.cells, order="sorted")
+                if differences.pop(name, None) is None and len(differences) < _MOST_DIFFERENCES:
+                    differences[name] = sign, row.cells
+    if not differences:
+        return None
+    added, retracted = ([cells for sign, cells in differences.values() if sign == side] for side in (1, -1))
+    some = slice(MOST_REVISED_ROWS)
+    return Revision(format_time(start), format_time(end), added[some], retracted[some], len(added), len(retracted))

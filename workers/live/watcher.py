@@ -1,0 +1,274 @@
+"""A standing query. It is handed snapshots and the time, and says what is new, and what has turned out wrong."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from retroscope.blockstore import coverage
+from retroscope.blockstore.reader import Damage
+from retroscope.blockstore.snapshot import Snapshot
+from retroscope.blockstore.store import Store
+from retroscope.blockstore.writes import EARLIEST, FOREVER
+from retroscope.rql.catalog import Catalog
+from retroscope.rql.errors import UnknownName
+from retroscope.rql.times import format_time
+from retroscope.rql.tree import Episodes, Summary
+from retroscope.workers import completeness
+from retroscope.workers.control import Control
+from retroscope.workers.gaps import describe, warnings_of
+from retroscope.workers.live.follower import Follower, Report
+from retroscope.workers.live.lateness import earliest_change
+from retroscope.workers.live.revisions import revision_of
+from retroscope.workers.live.updates import Revision, Update
+from retroscope.workers.scan.catalog import catalog_of
+from retroscope.workers.schedule.job import Job, Request
+from retroscope.workers.sinks.gauges import Gauges
+from retroscope.workers.sinks.ordering import error_of
+
+_STATUS_EVERY_NS = 10**9
+_REMEMBERED_EPISODES = 10_000
+GAP_WINDOW_NS = 15 * 10**9  # for a monitor a gap counts for once to twice this long after it ends, so a scrape sees it
+
+
+class Position(NamedTuple):
+    """Enough to go on from where a watcher was."""
+
+    opening: int | None
+    reread_from: int
+    reported_until: int
+
+
+class Watcher:
+    def __init__(
+        self,
+        store: Store,
+        text: str,
+        control: Control,
+        *,
+        now: int,
+        position: Position | None = None,
+        monitors: bool = False,
+    ) -> None:
+        """For a monitor it reports bare episodes, gauges the items, and forgets a gap soon after its end."""
+        self._store = store
+        self._request = Request(text, now, FOREVER, purpose="monitor" if monitors else "watch")
+        self._control = control
+        self._resumed = position
+        self._begun_at: int | None = None  # what was settled when it first looked
+        self._job: Job | None = None
+        self._follower: Follower | None = None
+        self._snapshot: Snapshot | None = None
+        self._until = EARLIEST - 1
+        self._episodes: deque[tuple[int, int]] = deque(maxlen=_REMEMBERED_EPISODES)  # (start, end), as they closed
+        self._is_overtaken = False  # retention has dropped history that the answer still needed
+        self._past_damage: dict[str, Damage] = {}  # what earlier followers could not read
+        self._waiting: str | None = None
+        self._warnings: list[str] = []
+        self._told_at = self._looked_at = EARLIEST
+        self._rows = self._examined = self._matched = 0
+        self._leapt_from = self._leapt_at = EARLIEST  # where it was, and when, as it last had to catch up
+        self.finished = False
+
+    @property
+    def position(self) -> Position | None:
+        if self._job is None:
+            return self._resumed or (None if self._begun_at is None else self._fresh_position(None))
+        return Position(self._job.opening, self._reread_from(self._job, self._until + 1), self._until)
+
+    @property
+    def gauges(self) -> Gauges | None:
+        return self._follower.gauges if self._follower else None
+
+    def open_episodes(self) -> tuple[int, int]:
+        """Return how many there are, and how long they have lasted in all."""
+        if not (self._follower and self._job and self._snapshot):
+            return 0, 0
+        pieces, horizon = self._follower.announced.values(), min(self._until, self._job.horizon_in(self._snapshot))
+        return len(pieces), sum(max(horizon - piece.start, 0) for piece in pieces)
+
+    def advance(self, snapshot: Snapshot, now: int) -> Iterator[Update]:
+        """Yield what is new, and in any case an update each second. Raises `QueryError`."""
+        settled = coverage.settled(snapshot.ledger, (block.last for block in snapshot.blocks), now=now)
+        if self._begun_at is None:
+            self._begun_at = EARLIEST if settled is None else settled
+        before = self._job
+        revision = None if snapshot is self._snapshot else self._take_in(snapshot)
+        self._snapshot, self._looked_at = snapshot, now
+        is_due = now - self._told_at >= _STATUS_EVERY_NS
+        job, follower = self._job, self._follower
+        if job and follower:
+            target = max(_target(job, snapshot, self._until if settled is None else settled, now), self._until)
+            if is_due or job is not before or target == job.plan.query.end:
+                self._judge(job, snapshot, target, now)
+            if revision:
+                yield self._update([], revision)
+            yield from self._follow(job, follower, snapshot, target)
+        if is_due and not self.finished:
+            self._told_at = now
+            yield self._update([])
+
+    def _follow(self, job: Job, follower: Follower, snapshot: Snapshot, target: int) -> Iterator[Update]:
+        told_at = self._store.clock()
+        for page, reports in follower.pages(snapshot, target) if target > self._until else ():
+            self._until = max(self._until, page.until)
+            self._examined, self._matched = self._examined + page.examined, self._matched + page.matched
+            rows, now = self._within_limit(job, reports), self._store.clock()
+            if page.damage or self.finished:
+                self._judge(job, snapshot, target, self._looked_at)
+            if rows or self.finished or now - told_at >= _STATUS_EVERY_NS:
+                told_at = now
+                yield self._update(rows)
+            if self.finished:
+                return
+        if self._until >= job.whole.end:
+            self.finished = True
+            yield self._update(self._within_limit(job, follower.finish()))
+
+    def _within_limit(self, job: Job, reports: list[Report]) -> list[dict[str, Any]]:
+        rows, limit = [], job.plan.typed.limit
+        for report in reports:
+            if limit is None or self._rows < limit:
+                rows.append(self._shown(job, report))
+                self._rows += not report.opens
+        self.finished |= bool(limit) and self._rows == limit
+        return rows
+
+    def _shown(self, job: Job, report: Report) -> dict[str, Any]:
+        for failure in report.row.failures.values():
+            raise error_of(failure, job.plan.query)
+        if report.end is not None and report.row.time is not None:
+            self._episodes.append((report.row.time, report.end))
+        return report.row.cells
+
+    def _update(self, rows: list[dict[str, Any]], revision: Revision | None = None) -> Update:
+        plan = self._job.plan if self._job else None
+        warnings = [self._waiting] if self._waiting else self._warnings
+        watermark = format_time(self._until) if self._until > EARLIEST else None
+        columns, nodes = (plan.columns, plan.nodes) if plan else ((), ())
+        counts = self._examined, self._matched
+        return Update(rows, revision, watermark, not warnings, warnings, *counts, columns, nodes, self.finished)
+
+    def _judge(self, job: Job, snapshot: Snapshot, target: int, now: int) -> None:
+        # A watermark that has stalled must not pass for a quiet system.
+        until = min(max(target, now - completeness.PATIENCE_NS), job.whole.end)
+        since = self._recent(target) if job.plan.purpose == "monitor" else self._judged_from(job, snapshot)
+        damage = [each for each in self._past_damage.values() if since is None or each.last >= since]
+        damage += self._follower.damage.values() if self._follower else ()
+        self._warnings = warnings_of(completeness.gaps(job.on(snapshot), damage, now=now, start=since, until=until))
+        if target < until and not self._warnings:  # a node that the query does not read holds it back all the same
+            holding = (gap for gap in coverage.gaps(snapshot.ledger, now=now) if gap.cause == "pending")
+            self._warnings = [describe(gap) for gap in holding if gap.start <= until][:1]
+
+    def _recent(self, target: int) -> int:
+        since = max((target // GAP_WINDOW_NS - 1) * GAP_WINDOW_NS, EARLIEST)
+        # After a stop or a stall, no scrape has yet seen the gaps in what it catches up on.
+        if EARLIEST <= self._until < since:
+            self._leapt_from, self._leapt_at = self._until, self._looked_at
+        return min(since, self._leapt_from) if self._looked_at - self._leapt_at < 2 * GAP_WINDOW_NS else since
+
+    def _judged_from(self, job: Job, snapshot: Snapshot) -> int | None:
+        """History that retention dropped after it was read leaves the answer whole."""
+        horizon = snapshot.ledger.horizon
+        if horizon is None:
+            return job.opening
+        return None if self._is_overtaken else max(job.whole.start, horizon + (job.plan.reach_ns or 0))
+
+    def _take_in(self, snapshot: Snapshot) -> Revision | None:
+        """Plan again if the catalog has changed, and read again if the past has."""
+        before, old = self._job, self._snapshot
+        job = before
+        catalog = self._store.notes.get(snapshot.manifests, lambda: catalog_of(snapshot), _size_bytes)
+        if job is None or _planned_from(job, job.plan.typer.catalog) != _planned_from(job, catalog):
+            try:
+                job = Job(self._store, snapshot, self._request)
+            except UnknownName as error:
+                self._resumed = self.position if before else self._resumed
+                self._job = self._follower = None
+                self._waiting = f"waiting: {error.message}"
+                return None
+            self._waiting = None
+        if before is None or old is None:
+            position = self._resumed or self._fresh_position(job.plan.query.start)
+            self._job, self._until = job.opened_at(position.opening), position.reported_until
+            deque(self._reread(self._job, snapshot, position.reread_from), 0)
+            return None
+        if (horizon := snapshot.ledger.horizon) is not None:
+            # What fills a gap before the horizon is folded into the state there, where no revision can find it.
+            gaps = completeness.relevant(before.on(old), horizon - 1, self._looked_at)
+            self._is_overtaken |= self._until + 1 < horizon or any(gap.end >= before.whole.start for gap in gaps)
+        changed = earliest_change(before, old, snapshot, self._until)
+        if changed is None and job is before:
+            return None
+        start = self._reread_from(before, self._until + 1 if changed is None else changed)
+        self._job = job.on(snapshot).opened_at(before.opening)
+        if changed is None:
+            deque(self._reread(self._job, snapshot, start), 0)
+            return None
+        reported = self._replay(Follower(before, start, self._control), old, -1)
+        return revision_of(reported, self._reread(self._job, snapshot, start, +1), max(changed, start), self._until)
+
+    def _fresh_position(self, start: int | None) -> Position:
+        assert self._begun_at is not None
+        start = self._begun_at if start is None else start
+        return Position(None if start == EARLIEST else start, start, start - 1)
+
+    def _reread_from(self, job: Job, changed: int) -> int:
+        """Return a time at or before the start of every row that a change at this time can touch."""
+        starts, shape = [changed], job.plan.query.shape
+        if self._follower and (earliest := self._follower.earliest_open) is not None:
+            starts.append(earliest)
+        if isinstance(shape, Summary) and shape.every_ns:
+            starts.append(changed // shape.every_ns * shape.every_ns)
+        if isinstance(shape, Episodes) and changed <= self._until:
+            is_forgotten = len(self._episodes) == _REMEMBERED_EPISODES and self._episodes[0][1] >= changed
+            starts += [EARLIEST if is_forgotten else changed - shape.lasting_ns]
+            starts += [start for start, end in self._episodes if end >= changed]
+        return max(min(starts), job.whole.start)
+
+    def _reread(self, job: Job, snapshot: Snapshot, start: int, weight: int = 0) -> Iterator[Report]:
+        """Bring a new follower to where the last one was."""
+        horizon, reach = snapshot.ledger.horizon, job.plan.reach_ns
+        self._is_overtaken |= horizon is not None and (reach is None or start - reach <= horizon)
+        if self._follower:
+            self._past_damage.update(self._follower.damage)
+        self._follower = Follower(job, max(start, job.whole.start), self._control)
+        return self._replay(self._follower, snapshot, weight)
+
+    def _replay(self, follower: Follower, snapshot: Snapshot, weight: int) -> Iterator[Report]:
+        for page, reports in follower.pages(snapshot, self._until):
+            self._examined += weight * page.examined
+            self._matched += weight * page.matched
+            for report in reports:
+                if weight > 0 and self._job:
+                    self._shown(self._job, report)
+                if not report.opens:
+                    yield report
+        yield from (follower.opening(piece, self._until) for piece in follower.announced.values())
+
+
+def _target(job: Job, snapshot: Snapshot, settled: int, now: int) -> int:
+    """Return how far to go. With no live run no watermark will reach the ends of the range, so the clock must do."""
+    start, end = job.plan.query.start, job.plan.query.end
+    if start is not None and coverage.watermark(snapshot.ledger, now=now) is None:
+        unread = [feed.drained_at for feed in snapshot.ledger.feeds.values() if not feed.stopped]
+        is_past = end is not None and end <= min([now - completeness.PATIENCE_NS, *unread])
+        settled = job.whole.end if is_past else max(settled, min(start, now))
+    return min(settled, job.whole.end)
+
+
+def _size_bytes(catalog: Catalog) -> int:
+    return 100_000 + 300 * len(catalog.variables)  # with room for its name, which lists manifests
+
+
+def _planned_from(job: Job, catalog: Catalog) -> object:
+    """Return the part of a catalog that the job's plan rests on."""
+    query = job.plan.query
+    variables = {
+        variable: replace(facts, keys=min(facts.keys, 1)) if variable in query.variables else None
+        for variable, facts in catalog.variables.items()
+        if variable.log in query.logs
+    }
+    return variables, [catalog.nodes.get(log) for log in query.logs]

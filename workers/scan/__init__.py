@@ -1,0 +1,1 @@
+"""From the store to batches of writes, in order of time."""

@@ -1,0 +1,44 @@
+"""What the planner and the scan need to know about a snapshot."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+
+from retroscope.blockstore.ledger import Ledger
+from retroscope.blockstore.snapshot import Snapshot
+from retroscope.rql.catalog import Catalog, Type, VariableFacts
+from retroscope.rql.tree import Var
+
+_TYPE_OF_COLUMN = {"bool": Type.BOOL, "int": Type.INT, "float": Type.FLOAT, "text": Type.TEXT}
+_TYPE_OF_COLUMN |= {"packed": Type.OTHER, "change": Type.OTHER}
+
+
+def catalog_of(snapshot: Snapshot) -> Catalog:
+    variables = {}
+    nodes = defaultdict[str, set[str]](set)
+    for (log, name), history in snapshot.histories.items():
+        if log is not None:
+            types = Type(0)
+            for column in history.columns:
+                types |= _TYPE_OF_COLUMN.get(column, Type(0))
+            magnitude = 2.0**history.magnitude_bits if history.magnitude_bits < 1024 else math.inf
+            variables[Var(log, name)] = VariableFacts(types, magnitude, history.keys)
+            nodes[log] |= history.nodes
+    for run in snapshot.ledger.runs.values():
+        for log in run.logs:
+            nodes[log].add(run.node)
+    return Catalog(variables, {log: frozenset(names) for log, names in nodes.items()})
+
+
+def lives_of(ledger: Ledger, nodes: frozenset[str] | None) -> dict[str, list[int]]:
+    """Return, for each node, the times at which it came alive and ceased to be, in turn."""
+    lives = defaultdict[str, list[int]](list)
+    for run in sorted(ledger.runs.values(), key=lambda run: run.started):
+        if nodes is None or run.node in nodes:
+            times = lives[run.node]
+            if times and run.started <= times[-1]:
+                times[-1] = max(times[-1], run.last_seen + 1)
+            else:
+                times += run.started, run.last_seen + 1
+    return dict(lives)

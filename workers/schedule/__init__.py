@@ -1,0 +1,1 @@
+"""Cutting a query into shards, running them, and putting their pages together."""

@@ -1,0 +1,102 @@
+"""From the pages of all the shards, in order, to a query's rows and totals."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator
+
+import pyarrow as pa
+
+from retroscope.blockstore.reader import Damage
+from retroscope.rql.physical import Plan
+from retroscope.rql.tree import Episodes, Order, Summary
+from retroscope.workers.rows import Rows
+from retroscope.workers.sinks import joining
+from retroscope.workers.sinks.ordering import Row, error_of, ordered
+from retroscope.workers.sinks.pages import Matches, Page, Piece
+from retroscope.workers.sinks.rows import VALUES_IN_FIRST_PAGE
+
+
+class Collector:
+    """The totals are final once `batches` has been read to its end."""
+
+    def __init__(self, plan: Plan, horizon: int) -> None:
+        """An episode that is still open lasts to `horizon`."""
+        self._plan = plan
+        self._horizon = horizon
+        self.cuts_examined = self.cuts_matched = 0
+        self.damage: dict[str, Damage] = {}
+        self.stopped_at: int | None = None  # the time of the row at which LIMIT ended the search
+        self._has_piece = False
+
+    @property
+    def matched(self) -> bool:
+        """Whether the query found what it asks for: a matching cut, or an episode that is long enough."""
+        return self._has_piece if isinstance(self._plan.query.shape, Episodes) else self.cuts_matched > 0
+
+    def batches(self, pages: Iterable[Page]) -> Iterator[Rows]:
+        """Yield the rows, of which no batch is empty. A type error in one is raised after the rows before it."""
+        query = self._plan.query
+        found = self._joined(pages) if query.shape else self._matches(pages)
+        left = query.limit
+        for batch in self._sorted(found, query.order) if query.order else found:
+            rows = batch.rows if left is None else batch.rows[:left]
+            failed = min((at for at in batch.failures if at < len(rows)), default=None)
+            if len(rows := rows[:failed]):
+                yield rows
+            if failed is not None:
+                raise error_of(next(iter(batch.failures[failed].values())), query)
+            left = None if left is None else left - len(rows)
+
+    def _sorted(self, batches: Iterable[Matches], order: Order) -> Iterator[Matches]:
+        query = self._plan.query
+        rows = ((cells, batch.failures.get(at, {})) for batch in batches for at, cells in enumerate(batch.rows.dicts()))
+        return self._batched(ordered((Row(cells, None, None, failures) for cells, failures in rows), order, query))
+
+    def _batched(self, rows: Iterable[Row]) -> Iterator[Matches]:
+        names = [*(column.name for column in self._plan.columns), *["why"] * bool(self._plan.why)]
+        rows, most = iter(rows), VALUES_IN_FIRST_PAGE // self._plan.values_in_row + 1
+        while some := list(itertools.islice(rows, most)):
+            failures = {at: row.failures for at, row in enumerate(some) if row.failures}
+            yield Matches(Rows.of([row.cells for row in some], names), failures, [])
+
+    def _count(self, page: Page) -> None:
+        self.damage.update((damage.path, damage) for damage in page.damage)
+        if page.failure:
+            raise error_of(page.failure, self._plan.query)
+        self.cuts_examined += page.examined
+        self.cuts_matched += page.matched
+
+    def _matches(self, pages: Iterable[Page]) -> Iterator[Matches]:
+        wanted = self._plan.query.limit if self._plan.stops_at_limit else None
+        for page in pages:
+            if page.matches and wanted is not None and self.cuts_matched + page.matched >= wanted:
+                times, last = (
+                    page.matches.rows.cells["time"].view(pa.int64()).to_numpy(),
+                    wanted - self.cuts_matched - 1,
+                )
+                self.stopped_at = int(times[last])
+                page.examined, page.matched = page.matches.examined[last], int((times <= self.stopped_at).sum())
+            self._count(page)
+            if page.matches:
+                yield page.matches
+            if self.stopped_at is not None:
+                return
+
+    def _joined(self, pages: Iterable[Page]) -> Iterator[Matches]:
+        joiner, query = joining.Joiner(self._plan), self._plan.query
+
+        def batched(pieces: Iterable[Piece | None]) -> Iterator[Matches]:
+            return self._batched(joining.row_of(piece, self._plan, self._horizon) for piece in pieces)
+
+        def whole() -> Iterator[Iterator[Piece]]:
+            for page in pages:
+                self._count(page)
+                yield joiner.add(page)
+            yield joiner.finish(self._horizon)
+
+        for batch in itertools.chain.from_iterable(map(batched, whole())):
+            self._has_piece = True
+            yield batch
+        if not self._has_piece and query.shape == Summary() and not query.per_key:
+            yield from batched([None])

@@ -1,0 +1,1 @@
+"""What becomes of the evaluated cuts: rows, episodes, summaries and gauges."""

@@ -1,0 +1,121 @@
+"""The global state at one cut, and what the query makes of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import numpy as np
+
+from retroscope.blockstore.values import labels_of, values_of
+from retroscope.blockstore.writes import Series, times_of
+from retroscope.rql.physical import Plan
+from retroscope.rql.times import format_time
+from retroscope.rql.tree import Const
+from retroscope.workers.evaluate.generate import MATCHED
+from retroscope.workers.evaluate.search import Cuts
+from retroscope.workers.gaps import describe
+from retroscope.workers.rows import values_in
+from retroscope.workers.scan.batch import capacity, grown
+from retroscope.workers.sinks.cells import shown_cells
+from retroscope.workers.sinks.pages import Page
+from retroscope.workers.timeline.view import View
+from retroscope.workers.values import shown
+
+Move = Literal["stay", "back", "forward"]
+
+MOST_VARIABLES = 32
+MOST_VALUES = 200
+MOST_KEYS = 50
+
+
+def moment(view: View, time: int, move: Move) -> dict[str, Any]:
+    """Describe the state at `time`, or at the cut before or after the one that stands there, if there is one."""
+    cut = view.cut_until(time)
+    target = None
+    if move == "forward":
+        target = view.cut_after(time)
+    elif move == "back" and cut is not None:
+        target = cut if cut < time else view.cut_until(cut - 1)
+    if target is not None:
+        time = cut = target
+    logs = view.plan.query.logs
+    others = sorted(each for each in view.snapshot.histories if each.log in logs and each not in view.job.series)
+    listed = [*view.named, *others]
+    verdict: dict[str, Any] = {"matched": None, "items": [], "why": [], "keys": [], "key_count": 0}
+    answer = {
+        "time": format_time(time),
+        "cut": None if cut is None else format_time(cut),
+        "moved": target is not None,
+        "variables": [_state(view, series, time) for series in listed[:MOST_VARIABLES]],
+        "hidden_variables": len(listed[MOST_VARIABLES:]),
+        **(verdict if cut is None else verdict | _verdict(view, cut)),
+    }
+    warnings = view.warnings(time, time)
+    # The query does not answer for the variables that it does not name.
+    warnings += [
+        describe(gap)
+        for gap in view.snapshot.ledger.gaps
+        if gap.start <= time <= gap.end and any(gap.variable == series.variable for series in others)
+    ]
+    return answer | {"warnings": warnings}
+
+
+def _state(view: View, series: Series, time: int) -> dict[str, Any]:
+    """List the values that stand, or with very many the newest."""
+    values: list[dict[str, Any]] = []
+    hidden = 0
+    if (state := view.standing(series, time + 1)) is not None and len(state := view.seen(state, by_key=True)):
+        hidden = max(len(state) - MOST_VALUES, 0)
+        state = state[hidden:]
+        columns = labels_of(state, "node"), labels_of(state, "key"), values_of(state), times_of(state).tolist()
+        values = [
+            {"node": node, "key": key, "value": shown(value), "written": format_time(written)}
+            for node, key, value, written in zip(*columns, strict=True)
+        ]
+    is_named = series in view.job.series
+    return {"log": series.log, "name": series.variable, "is_named": is_named, "values": values, "hidden": hidden}
+
+
+def _verdict(view: View, cut: int) -> dict[str, Any]:
+    sink = _OneKey(view.plan) if view.is_one_key else _AllKeys()
+    view.search(cut, cut, [sink])
+    return sink.verdict() | ({"matched": None} if view.plan.query.when == Const(True) else {})
+
+
+class _OneKey:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._found: dict[str, Any] = {}
+
+    def pages(self, cuts: Cuts) -> Iterable[Page]:
+        if len(last := np.flatnonzero(cuts.verdicts[cuts.first :])[-1:] + cuts.first):
+            cells, failures = shown_cells(self._plan, cuts, last)
+            problems = {name: failure.message for name, failure in failures.get(0, {}).items()}
+            *values, why = (values_in(each)[0] for each in cells.values())
+            names, matched = (item.name for item in self._plan.shown), bool(cuts.verdicts[last[0]] == MATCHED)
+            items = [
+                {"name": name, "value": value, "problem": problems.get(name)}
+                for name, value in zip(names, values, strict=True)
+            ]
+            self._found = {"matched": matched, "why": why if matched else [], "items": items}
+        return ()
+
+    def verdict(self) -> dict[str, Any]:
+        return self._found
+
+
+class _AllKeys:
+    def __init__(self) -> None:
+        self._holds = np.zeros(1, np.bool_)
+        self._keys: list[Any] = []
+
+    def pages(self, cuts: Cuts) -> Iterable[Page]:
+        self._holds, self._keys = grown(self._holds, (capacity(cuts.scan.groups),)), cuts.scan.keys.texts
+        events = np.flatnonzero(cuts.verdicts[cuts.first :]) + cuts.first
+        self._holds[cuts.group[events]] = cuts.verdicts[events] == MATCHED  # of a key's cuts, the last stays
+        return ()
+
+    def verdict(self) -> dict[str, Any]:
+        matching = [self._keys[group] for group in np.flatnonzero(self._holds).tolist()]
+        return {"matched": bool(matching), "keys": sorted(matching)[:MOST_KEYS], "key_count": len(matching)}
