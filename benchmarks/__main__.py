@@ -7,7 +7,21 @@ import sys
 
 from benchmarks.figures import Figure, apart
 
-NAMES = ("staleness", "scale", "questions", "client", "kafka", "live", "learner", "playback", "timeline", "zookeeper")
+NAMES = (
+    "staleness",
+    "scale",
+    "questions",
+    "conditions",
+    "rows",
+    "compiling",
+    "client",
+    "kafka",
+    "live",
+    "learner",
+    "playback",
+    "timeline",
+    "zookeeper",
+)
 
 
 def _line(figure: Figure) -> str:
