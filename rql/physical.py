@@ -17,7 +17,7 @@ A step's `op` is an operator of `rql.operators`, or one of these:
 | `listed`, `gathered` | Values; or a source and an element. Each is a source of machine words | A `Fold` |
 | `members` | A set or a list, as a source of objects | |
 | `fold` | A source, an element, and KTH's rank | A `Fold` |
-| `running`, `pairs` | A `fold`, which is kept up to date at each write | For `pairs`, whether their order is irrelevant |
+| `running`, `pairs` | A `fold`, which is kept up to date at each write | Whether `pairs` is symmetric |
 | `prev`, `once`, `since` | As in the query. It is stepped at every cut, for each choice of its nodes | A `Past` |
 | `recall` | One of those three, and the `member` for each of its nodes | |
 | `cause`, `causes`, `attempt` | As in `rql.witnesses` | |

@@ -76,7 +76,7 @@ class Reader:
         return found
 
     def _reads(self, chunks: list[Located]) -> list[list[Located]]:
-        """A long scan that keeps nothing takes a part's chunks a few at a time, which saves a fifth of a quick query."""
+        """A long scan that keeps nothing takes a part's chunks a few at a time, which saves much of the overhead."""
         reads: list[list[Located]] = []
         for at in chunks:
             is_long = len(reads) > _CHUNKS_IN_READ and not self.store.tables.budget_bytes

@@ -51,8 +51,8 @@ class Program:
 
     With `every_cut`, the first step is the condition. `sweep` then fills `verdicts`, and an output for each other step,
     at each event that ends a cut. Otherwise it fills a row of the outputs at each event in `stops`. The steps that are
-    not native have no output: `read` gives their values, once `sweep` has stopped at a cut. A `sweep` that keeps objects is
-    interpreted anyway, and calls `read` itself.
+    not native have no output: `read` gives their values, once `sweep` has stopped at a cut. A `sweep` that keeps
+    objects is interpreted anyway, and calls `read` itself.
     """
 
     def __init__(self, plan: Plan, steps: Sequence[Step], *, every_cut: bool) -> None:
