@@ -63,7 +63,7 @@ class Lowering:
 
     def _lower(self, expr: Expr, names: _Names) -> Step:
         # Equal steps are made the same object, so that comparing them later is quick.
-        step = self._step(expr, names if free_names(expr) else _Names({}, {}))
+        step = self._step(expr, names if names.steps and free_names(expr) else _Names({}, {}))
         return self._made.setdefault(step, step)
 
     def _step(self, expr: Expr, names: _Names) -> Step:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import replace
 
 from retroscope.rql.catalog import Catalog
@@ -113,6 +114,7 @@ class _Planner:
     def __init__(self, query: Query, typer: Typer, exact: bool) -> None:
         self.typer = typer
         self.inputs = tuple(input_of(variable, number, typer) for number, variable in enumerate(query.variables))
+        self._rewritten = functools.cache(lambda expr: rewrite(expr, typer))
         self._exact = Lowering(typer, self.inputs, hopeful=False)
         self._fast = self._exact if exact else Lowering(typer, self.inputs, hopeful=True)
         self._for_rows = Lowering(typer, self.inputs, hopeful=False, least_running=_LEAST_RUNNING_FOR_ROWS)
@@ -139,11 +141,11 @@ class _Planner:
         return self.shown(Item(name, witnesses(rewrite(when, self.typer, RULES[:1])[0], {})))
 
     def _condition(self, when: Expr, lowering: Lowering) -> Output:
-        expr, rules = rewrite(when, self.typer)
+        expr, rules = self._rewritten(when)
         return Output("WHEN", expr, tuple(rules), lowering.condition(expr))
 
     def _output(self, item: Item, lowering: Lowering) -> Output:
-        expr, rules = rewrite(item.expr, self.typer)
+        expr, rules = self._rewritten(item.expr)
         return Output(item.name, expr, tuple(rules), lowering.value(expr))
 
 

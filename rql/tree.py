@@ -27,7 +27,7 @@ FORALL is `not exists not`, ALWAYS is `not once not`, and a generator's `IF p` i
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 
@@ -151,7 +151,7 @@ def walk(expr: Expr) -> Iterator[Expr]:
 def map_children(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
     if isinstance(expr, Each):
         return Each(expr.name, change(expr.source), change(expr.element))
-    return replace(expr, args=tuple(map(change, expr.args))) if isinstance(expr, Op) else expr
+    return Op(expr.name, tuple(map(change, expr.args)), expr.span) if isinstance(expr, Op) else expr
 
 
 def uses(expr: Expr, names: frozenset[str] | set[str]) -> bool:

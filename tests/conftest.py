@@ -1,4 +1,5 @@
 import gc
+import os
 import signal
 
 import pytest
@@ -24,6 +25,16 @@ def pytest_collection():
     finally:
         gc.freeze()
         gc.enable()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _children_without_pandas(tmp_path_factory):
+    """A plain install has no pandas. Where PyArrow finds it, each process that a test starts would import it."""
+    folder = tmp_path_factory.mktemp("hidden")
+    (folder / "pandas.py").write_text("raise ModuleNotFoundError(name='pandas')")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+        yield
 
 
 @pytest.fixture(scope="session")

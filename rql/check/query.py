@@ -1,4 +1,4 @@
-"""Query text to a checked `Query`: the clauses. Expressions are checked in `rql.expressions`."""
+"""Query text to a checked `Query`: the clauses. Expressions are checked in `expressions`."""
 
 from __future__ import annotations
 

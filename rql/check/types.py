@@ -38,6 +38,7 @@ class Typer:
     def __init__(self, catalog: Catalog, *, per_key: bool = False) -> None:
         self.catalog = catalog
         self.per_key = per_key
+        self._known: dict[int, tuple[Expr, Facts]] = {}
         self.node_count = len(frozenset().union(*catalog.nodes.values()))
 
     def by_pair(self, variable: Var) -> bool:
@@ -72,6 +73,14 @@ class Typer:
         return Facts(ANYTHING, math.inf, may_fault=True)
 
     def facts(self, expr: Expr, scope: Scope) -> Facts:
+        # The planner asks of every part of a tree. Each is kept with its answer, so that no other can take its id.
+        if scope:
+            return self._facts(expr, scope)
+        if id(expr) not in self._known:
+            self._known[id(expr)] = expr, self._facts(expr, scope)
+        return self._known[id(expr)][1]
+
+    def _facts(self, expr: Expr, scope: Scope) -> Facts:
         match expr:
             case Const(value):
                 types = _TYPE_OF.get(type(value), NOTHING)

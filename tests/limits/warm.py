@@ -2,6 +2,7 @@
 
 # ruff: noqa: F401
 import httpx
+import pandas  # which PyArrow would import
 import pytest
 
 import learner_bridge.plans.sources

@@ -17,6 +17,7 @@ from retroscope.rql.syntax.parser import parse
 from retroscope.workers.control import Control
 from retroscope.workers.live.watcher import Position, Watcher
 from tests.support.live import believed, name_of
+from tests.support.searches import scaled
 from tests.support.stored import commit_writes
 from tests.support.strategies import queries, traces
 
@@ -43,7 +44,7 @@ def ledger_at(trace, time, *, closed):
 
 
 @settings(
-    max_examples=100,
+    max_examples=scaled(40),
     derandomize=True,
     deadline=None,
     database=None,

@@ -39,10 +39,11 @@ class Given:
     stopped_early: bool = False
 
     def batches(self):
-        for row in self.rows:
-            if isinstance(row, Exception):
-                raise row
-            yield Rows.of([row], (column.name for column in self.columns))
+        rows = [row for row in self.rows if not isinstance(row, Exception)]
+        for some in batches(rows, 1 + len(rows) // 4):
+            yield Rows.of(some, (column.name for column in self.columns))
+        if len(rows) < len(self.rows):
+            raise self.rows[-1]
 
 
 def written(chunks, answer):

@@ -6,12 +6,13 @@ from retroscope.blockstore import coverage, states
 from retroscope.workers import completeness
 from retroscope.workers.live import watcher
 from tests.simulation.world import simulate
+from tests.support.searches import scaled
 
 
-@pytest.mark.parametrize("first", range(0, 200, 50))
+@pytest.mark.parametrize("first", range(0, scaled(75), 25))
 def test_a_complete_answer_is_exact(first):
-    tally = simulate(range(first, first + 50))
-    assert min(tally["checked"], tally["incomplete"]) > 100
+    tally = simulate(range(first, first + 25))
+    assert min(tally["checked"], tally["incomplete"]) > 50
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,8 @@
 """The engine gives the naive evaluator's answer, however the work is cut up."""
 
-import tempfile
-from unittest import mock
+import random
 
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+import pytest
 
 from retroscope.rql import planner
 from retroscope.rql.check.query import check
@@ -15,30 +13,30 @@ from retroscope.workers.sinks import rows
 from tests.support.engine import assert_agrees, expected, store_trace
 from tests.support.naive import catalog_of
 from tests.support.random_queries import random_query
-from tests.support.strategies import queries, random_trace, traces
+from tests.support.searches import scaled
+from tests.support.strategies import random_trace
 
 
-@settings(max_examples=50, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
-@given(trace=traces(30), layout=st.integers(0, 1000), data=st.data())
-def test_random_queries_on_random_traces(loops, trace, layout, data):
-    with tempfile.TemporaryDirectory() as folder:
-        store = store_trace(folder, trace, layout)
-        for _ in range(8):
-            text = data.draw(queries(trace))
-            with (
-                mock.patch.object(search, "BATCH_ROWS", data.draw(st.sampled_from([1000, 5, 1]))),
-                mock.patch.object(rows, "VALUES_IN_FIRST_PAGE", data.draw(st.sampled_from([1000, 1]))),
-                mock.patch.object(planner, "FEW_NODES", data.draw(st.sampled_from([16, 0]))),
-                mock.patch.object(planner, "_LEAST_RUNNING_FOR_ROWS", data.draw(st.sampled_from([65, 0]))),
-            ):
-                assert_agrees(
-                    store,
-                    text,
-                    expected(trace, text),
-                    shard_rows=data.draw(st.sampled_from([1, 10, None])),
-                    workers=data.draw(st.integers(1, 3)),
-                    explain_match=data.draw(st.sampled_from([False, False, False, True])),
-                )
+@pytest.mark.parametrize(
+    ("loops", "seed"),
+    [
+        *(("interpreted", seed) for seed in range(scaled(40))),
+        *(("compiled", -seed) for seed in range(1, scaled(8) + 1)),
+    ],
+    indirect=["loops"],
+)
+def test_random_queries_on_random_traces(loops, seed, tmp_path, monkeypatch):
+    rng = random.Random(str(seed))
+    trace = random_trace(rng.getrandbits(32), rng.choice([30, rng.randint(1, 30)]))
+    store = store_trace(tmp_path, trace, seed)
+    for number in range(8):
+        text = random_query(trace, number)
+        monkeypatch.setattr(search, "BATCH_ROWS", rng.choice([1000, 5, 1]))
+        monkeypatch.setattr(rows, "VALUES_IN_FIRST_PAGE", rng.choice([1000, 1]))
+        monkeypatch.setattr(planner, "FEW_NODES", rng.choice([16, 0]))
+        monkeypatch.setattr(planner, "_LEAST_RUNNING_FOR_ROWS", rng.choice([65, 0]))
+        settings = {"workers": rng.randint(1, 3), "explain_match": rng.random() < 0.25}
+        assert_agrees(store, text, expected(trace, text), shard_rows=rng.choice([1, 10, None]), **settings)
 
 
 def test_the_random_queries_use_every_construct():

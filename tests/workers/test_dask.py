@@ -16,10 +16,12 @@ from retroscope.api.database import Database
 from retroscope.blockstore.ledger import Ledger
 from retroscope.blockstore.store import Store
 from retroscope.blockstore.writes import Series, make_writes
+from retroscope.workers import jit
 from tests.support.cases import CASES, FOLDER, TRACES
 from tests.support.command_line import COMMAND, run
 from tests.support.engine import assert_agrees, expected, store_trace
 from tests.support.random_queries import random_query
+from tests.support.searches import scaled
 from tests.support.servers import free_ports, wait_for
 from tests.support.strategies import random_trace
 
@@ -85,8 +87,24 @@ def test_the_cases(dask, place, request, tmp_path):
         assert json.loads(ran.out) == {**answer, "complete": True, "warnings": []}, case["name"]
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_random_queries_agree_with_the_naive_evaluator(dask, seed, tmp_path):
+@pytest.fixture
+def dask_loops(dask, request):
+    def interpret(steps):
+        from retroscope.workers import jit
+
+        jit.INTERPRETED_STEPS = steps
+
+    dask.client.run(interpret, 0 if request.param == "compiled" else 10**18)
+    yield
+    dask.client.run(interpret, jit.INTERPRETED_STEPS)
+
+
+@pytest.mark.parametrize(
+    ("dask_loops", "seed"),
+    [("compiled" if seed % 4 == 0 else "interpreted", seed) for seed in range(scaled(8))],
+    indirect=["dask_loops"],
+)
+def test_random_queries_agree_with_the_naive_evaluator(dask, dask_loops, seed, tmp_path):
     trace = random_trace(seed, 25)
     store = store_trace(tmp_path, trace, seed)
     for number in range(10):

@@ -106,7 +106,7 @@ def test_a_large_query_works_where_nothing_can_be_written(tmp_path):
     (nowhere := tmp_path / "file").touch()
     rows, store = 200_000, large_store(tmp_path, 200_000)
     environment = {name: value for name, value in os.environ.items() if name != "XDG_CACHE_HOME"}
-    environment |= {"HOME": f"{nowhere}/home", "NUMBA_CACHE_LOCATOR_CLASSES": "UserWideCacheLocator"}
+    environment |= {"HOME": f"{nowhere}/home"}
     query = "SELECT MAX(x) AS top FROM log WHEN top >= 0 SUMMARY"
     command = [*COMMAND, "query", "--store", store.files.url, "--format", "csv", query]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from retroscope.blockstore.values import freeze
 from retroscope.rql.errors import QueryError
-from retroscope.rql.physical import MAX_STEPS_PER_CUT, Input, Kind, Plan, Step, work
+from retroscope.rql.physical import MAX_STEPS_PER_CUT, Input, Kind
 from retroscope.rql.planner import too_much_work
 from retroscope.rql.tree import Const
 from retroscope.workers.evaluate.generate import Program
@@ -38,11 +38,9 @@ Values = Codes | list[Any]  # a step that is not native gives objects, None and 
 class Evaluator:
     """Every batch must pass through it, in order: by `every_cut`, or by `begin`, any calls of `at`, and `finish`."""
 
-    def __init__(
-        self, plan: Plan, steps: Sequence[Step], scan: Scan, pause: Callable[[], None], *, every_cut: bool = False
-    ) -> None:
-        self._plan, self._steps, self._scan, self._pause = plan, steps, scan, pause
-        self._program = program = Program(plan, steps, every_cut=every_cut)
+    def __init__(self, program: Program, scan: Scan, pause: Callable[[], None]) -> None:
+        plan = self._plan = program.plan
+        self._program, self._steps, self._scan, self._pause = program, program.steps, scan, pause
         self._given: dict[str, Any] = {name: self._constant(*each) for name, each in program.constants.items()}
         self._given |= {table.name: np.empty((0, 0), table.dtype) for table in program.tables}
         self._given |= {"alive": np.zeros(0, np.int8), "node_count": len(plan.nodes), "pause": pause}
@@ -50,7 +48,7 @@ class Evaluator:
         self._given["ranks_in_order"] = lambda group: scan.members.in_order(group).tolist()
         self._shape = 0, 0, 0  # how many groups, nodes and pairs the tables have room for
         self._at = 0
-        self.steps_per_cut = work(steps, len(plan.nodes), 1)
+        self.steps_per_cut = program.work(len(plan.nodes), 0)
 
     def every_cut(self, batch: Batch) -> tuple[Array, list[Codes]]:
         """Return for each event the verdict, and the other steps' values where there is one."""
@@ -140,7 +138,7 @@ class Evaluator:
         self._shape = shape
         _, given["width"], given["pairs"] = shape
         # The catalog told the planner only how many keys there are at least.
-        self.steps_per_cut = work(self._steps, shape[1], int(scan.members.counts[0])) + 1
+        self.steps_per_cut = program.work(shape[1], int(scan.members.counts[0]))
         if self.steps_per_cut > 10 * MAX_STEPS_PER_CUT:
             raise QueryError(too_much_work(self.steps_per_cut))
         for table in program.tables:

@@ -17,7 +17,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from retroscope.blockstore.values import FALSE, TRUE
-from retroscope.rql.physical import Plan, Step, in_order
+from retroscope.rql.physical import Plan, Step, in_order, work
 from retroscope.rql.tree import TEMPORAL
 from retroscope.workers.evaluate import accumulators, objects, primitives, tallies
 from retroscope.workers.evaluate.expressions import Expressions
@@ -56,7 +56,8 @@ class Program:
     """
 
     def __init__(self, plan: Plan, steps: Sequence[Step], *, every_cut: bool) -> None:
-        self._plan, self._steps, self._every_cut = plan, steps, every_cut
+        self.plan, self.steps, self._every_cut = plan, steps, every_cut
+        self.work = functools.lru_cache(4)(lambda nodes, pairs: work(steps, nodes, pairs) + 1)
         self._source = source = Source()
         parts = in_order(steps)
         self.domains = Domain(source, plan, parts, by_pair=False), Domain(source, plan, parts, by_pair=True)
@@ -91,7 +92,7 @@ class Program:
         self.sweep, self.rebuild, self.read = _loaded(self.text, self.is_native)
 
     def _write_sweep(self) -> None:
-        source, per_key = self._source, self._plan.query.per_key
+        source, per_key = self._source, self.plan.query.per_key
         with source.function(f"sweep(begin, end, {PARAMETERS})"), source.block("for at in range(begin, end)"):
             source.line("t = times[at]")
             if per_key and self.is_native:
@@ -115,7 +116,7 @@ class Program:
         source.line(*(f"prefetch({name}, soon * {name}_row)" for name in tables[:_MOST_PREFETCHED]))
 
     def _write_event(self) -> None:
-        source, plan = self._source, self._plan
+        source, plan = self._source, self.plan
         ranks = "r", "p" * any(each.by_pair for each in plan.inputs)
         source.line(f"r = {'ranks' if plan.is_sparse else 'nodes'}[at]", *["p = ranks[at]"] * bool(ranks[1]))
 
@@ -167,11 +168,11 @@ class Program:
     def _write_outputs(self) -> None:
         source, row = self._source, "at" if self._every_cut else "row[0]"
         for at, name in self.outputs.items():
-            value = self._expressions.value(self._steps[at])
+            value = self._expressions.value(self.steps[at])
             if self._every_cut and at == 0:
                 source.line(f"verdicts[at] = {UNMATCHED} + {value} + {UNKNOWN - UNMATCHED} * ({value.ok} ^ 1)")
             else:
-                source.line(f"{name}[{row}] = {source.encoded(value, self._steps[at].kind)}")
+                source.line(f"{name}[{row}] = {source.encoded(value, self.steps[at].kind)}")
         for by_pair, name in self.snapshots.items():
             domain = self.domains[by_pair]
             cells = source.let(f"{domain.width} * {domain.stride}")

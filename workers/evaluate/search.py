@@ -15,7 +15,7 @@ from retroscope.rql.times import format_time
 from retroscope.rql.tree import Expr, Op, Var, walk
 from retroscope.workers.control import Control
 from retroscope.workers.evaluate.evaluator import Codes, Evaluator, Values
-from retroscope.workers.evaluate.generate import MATCHED, NO_CUT, UNMATCHED
+from retroscope.workers.evaluate.generate import MATCHED, NO_CUT, UNMATCHED, Program
 from retroscope.workers.evaluate.objects import Fault
 from retroscope.workers.scan.batch import Array, Batch
 from retroscope.workers.scan.merging import Scan
@@ -36,7 +36,7 @@ class Cuts:
     scan: Scan
     time: Array  # of each event
     group: Array
-    verdicts: Array  # NO_CUT, UNMATCHED or MATCHED
+    verdicts: Array  # NO_CUT, UNMATCHED, Program or MATCHED
     first: int  # the events before this one only prepare the state
     failure: Failure | None  # of WHEN, at the cut after these
     until: int
@@ -63,21 +63,33 @@ class Cuts:
         return self._shown.at(events) if self._shown else []
 
 
-class Search:
-    def __init__(self, plan: Plan, scan: Scan, control: Control, start: int) -> None:
-        """Cuts before `start` only prepare the state."""
-        self._plan, self._scan, self._control, self._start = plan, scan, control, start
+class Programs:
+    """The loops of a plan, which all its searches share."""
 
-        def evaluator(outputs: Sequence[Output | None]) -> Evaluator | None:
+    def __init__(self, plan: Plan) -> None:
+        def at_chosen_cuts(outputs: Sequence[Output | None]) -> Program | None:
             steps = [output.step for output in outputs if output]
-            return Evaluator(plan, steps, scan, control.pause) if steps else None
+            return Program(plan, steps, every_cut=False) if steps else None
 
-        self._native = [at for at, number in enumerate(plan.numbers) if number.step.is_native]
-        steps = [plan.condition.step, *(plan.numbers[at].step for at in self._native)]
-        self._condition = Evaluator(plan, steps, scan, control.pause, every_cut=True)
-        self._residual = evaluator([plan.residual])
-        self._measured = evaluator([number for number in plan.numbers if not number.step.is_native])
-        self._shown = evaluator([*plan.shown, plan.why])
+        self.plan = plan
+        self.native = [at for at, number in enumerate(plan.numbers) if number.step.is_native]
+        steps = [plan.condition.step, *(plan.numbers[at].step for at in self.native)]
+        self.condition = Program(plan, steps, every_cut=True)
+        self.residual = at_chosen_cuts([plan.residual])
+        self.measured = at_chosen_cuts([number for number in plan.numbers if not number.step.is_native])
+        self.shown = at_chosen_cuts([*plan.shown, plan.why])
+
+
+class Search:
+    def __init__(self, programs: Programs, scan: Scan, control: Control, start: int) -> None:
+        """Cuts before `start` only prepare the state."""
+        self._plan, self._native = programs.plan, programs.native
+        self._scan, self._control, self._start = scan, control, start
+        self._condition = Evaluator(programs.condition, scan, control.pause)
+        self._residual, self._measured, self._shown = (
+            Evaluator(each, scan, control.pause) if each else None
+            for each in (programs.residual, programs.measured, programs.shown)
+        )
 
     def feed(self, tables: Mapping[Series, pa.Table], until: int) -> Iterator[Cuts]:
         """Take the next writes, which are all that there are up to `until`. After a failure it can be fed no more.

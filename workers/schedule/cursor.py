@@ -17,7 +17,7 @@ from retroscope.blockstore.writes import EARLIEST, Series, times_of, with_labels
 from retroscope.rql.physical import Plan
 from retroscope.rql.shards import Shard
 from retroscope.workers.control import Control
-from retroscope.workers.evaluate.search import Cuts, Search
+from retroscope.workers.evaluate.search import Cuts, Programs, Search
 from retroscope.workers.jit import Overflow
 from retroscope.workers.scan.catalog import lives_of
 from retroscope.workers.scan.labels import Labels
@@ -50,7 +50,7 @@ class Cursor:
         """`observe` is shown the writes as they are read."""
         self._job, self._start, self._control, self._sinks, self._observe = job, start, control, sinks, observe
         self._keys = Labels([None])
-        self._begin(job.plan)
+        self._begin(job.programs())
 
     def pages(self, snapshot: Snapshot, end: int) -> Iterator[Page]:
         """Go on to `end`, in a snapshot that agrees with the earlier ones about all that was read."""
@@ -59,9 +59,10 @@ class Cursor:
             page.damage, told = list(reader.damage.values())[told:], len(reader.damage)
             yield page
 
-    def _begin(self, plan: Plan) -> None:
+    def _begin(self, programs: Programs) -> None:
+        plan = programs.plan
         self._scan = Scan(plan, self._keys, self._job.opening)
-        self._search = Search(plan, self._scan, self._control, self._start)
+        self._search = Search(programs, self._scan, self._control, self._start)
         self._next = EARLIEST if plan.lookback_ns is None else max(self._start - plan.lookback_ns, EARLIEST)
         self._has_state = False
 
@@ -70,7 +71,7 @@ class Cursor:
             yield from self._pages(reader, end)
         except Overflow:
             # The sinks have seen nothing of the batch that overflowed, so a new search takes over where they are.
-            self._begin(self._job.exact_plan)
+            self._begin(self._job.programs(exact=True))
             yield from self._pages(reader, end)
 
     def _pages(self, reader: Reader, end: int) -> Iterator[Page]:

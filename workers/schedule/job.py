@@ -14,6 +14,7 @@ from retroscope.rql.catalog import Catalog
 from retroscope.rql.physical import Plan, Purpose
 from retroscope.rql.planner import make_plan
 from retroscope.rql.shards import Shard, cut_range, shard_borders
+from retroscope.workers.evaluate.search import Programs
 from retroscope.workers.scan.batch import capacity
 from retroscope.workers.scan.catalog import catalog_of
 
@@ -40,14 +41,16 @@ class Job:
         self.snapshot = snapshot
         self.request = request
         self.plan = self._plan(catalog_of(snapshot), exact=False)
+        self._programs: dict[bool, Programs] = {}
         query = self.plan.query
         self.series = [Series(variable.log, variable.name) for variable in query.variables]
         self.opening: int | None = self.opened_at(query.start).opening
 
-    @cached_property
-    def exact_plan(self) -> Plan:
-        """The plan to go on with once a number has outgrown its machine word."""
-        return self._plan(self.plan.typer.catalog, exact=True)
+    def programs(self, *, exact: bool = False) -> Programs:
+        """The exact ones are for going on with once a number has outgrown its machine word."""
+        if exact not in self._programs:
+            self._programs[exact] = Programs(self._plan(self.plan.typer.catalog, exact=True) if exact else self.plan)
+        return self._programs[exact]
 
     def _plan(self, catalog: Catalog, *, exact: bool) -> Plan:
         request = self.request
