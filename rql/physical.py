@@ -125,7 +125,7 @@ def work(steps: Iterable[Step], nodes: int, pairs: int) -> float:
         match source.op:
             case "domain":
                 return pairs if source.detail and source.detail.by_pair else nodes
-            case "gathered":
+            case "gathered" | "members":
                 return members(source.args[0])
         return len(source.args) if source.op in ("listed", "set") else 4  # a guess at the size of a stored set
 

@@ -14,9 +14,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from retroscope.rql.rules.quantifiers import conjuncts
 from retroscope.rql.tree import NULL, TEMPORAL, Bound, Const, Each, Expr, Op, children, op
 
 _NONE = op("causes")
+_WHOLE = "`whole"  # no query can bind this name
 _DECIDED_BY_ONE = frozenset({"exists", "min", "max", "kth"})
 
 
@@ -25,8 +27,14 @@ def witnesses(expr: Expr, labels: Mapping[str, str]) -> Expr:
     match expr:
         case Op("at", (_, holder)):
             return op("cause", expr, Const(labels.get(holder.name) if isinstance(holder, Bound) else None))
-        case Op("and" | "or", sides):
-            return _joined([_only_if(_same(side, expr), witnesses(side, labels)) for side in sides])
+        case Op("and" | "or" as name):
+            # The sides that have the whole's value decide it. In a set, a NULL can be compared too.
+            sides = [
+                _only_if(op("=", op("set", side), Bound(_WHOLE)), witnesses(side, labels))
+                for side in conjuncts(expr, (name,))
+            ]
+            whole = op("set", op("attempt", op("set", expr)))
+            return _NONE if (found := _joined(sides)) == _NONE else op("every cause", Each(_WHOLE, whole, found))
         case Op(name, (Each() as each, *_)):
             label = each.name if name in ("exists", "collect", "flatten") else name.upper()
             within = witnesses(each.element, {**labels, each.name: label})
@@ -40,10 +48,6 @@ def witnesses(expr: Expr, labels: Mapping[str, str]) -> Expr:
         case Op(name) if name in TEMPORAL:
             return _NONE  # what decided it is no longer in the state
     return _joined([witnesses(child, labels) for child in children(expr) if not isinstance(child, Each)])
-
-
-def _same(side: Expr, whole: Expr) -> Expr:
-    return op("or", op("=", side, whole), op("and", op("isnull", side), op("isnull", whole)))
 
 
 def _only_if(test: Expr, found: Expr) -> Expr:

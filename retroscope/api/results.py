@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
 
+from retroscope.output.answer import bounded
 from retroscope.output.wide import wide_cells, wide_columns
 from retroscope.rql.catalog import Type
 from retroscope.rql.columns import Column
@@ -64,7 +65,7 @@ class Result:
                 else [rows.cells[each.name] for each in columns],
                 columns,
             )
-            for rows in self._batches()
+            for rows in bounded(self._batches())
         ]
         return pa.Table.from_batches(parts, arrow_schema(columns))
 

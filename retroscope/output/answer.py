@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
+import numpy as np
+import pyarrow as pa
+
 from retroscope.rql.columns import Column
-from retroscope.workers.rows import Row, Rows
+from retroscope.workers.rows import Cells, Entries, Row, Rows
 
 _VALUES_IN_BATCH = 1 << 17
 
@@ -55,6 +58,23 @@ def batches(rows: Iterable[Row], most_rows: int) -> Iterator[list[Row]]:
             batch, values = [], 0
     if batch:
         yield batch
+
+
+def bounded(found: Iterable[Rows]) -> Iterator[Rows]:
+    """Split batches that would be large once written out. A long value that stands is held only once."""
+    for rows in found:
+        heaviest = sum(map(_heaviest_row, rows.cells.values()))
+        step = 4 * _VALUES_IN_BATCH // heaviest + 1
+        yield from (rows[start : start + step] for start in range(0, len(rows), step))
+
+
+def _heaviest_row(cells: Cells) -> int:
+    if isinstance(cells, list):
+        return max((_weight([value]) for value in cells), default=1)
+    if isinstance(cells, pa.MapArray):
+        offsets, keys, items = Entries.of(cells)
+        return int(np.diff(offsets).max(initial=1)) * (_heaviest_row(keys) + _heaviest_row(items))
+    return _heaviest_row(cells.dictionary.to_pylist()) if isinstance(cells, pa.DictionaryArray) else 1
 
 
 def _weight(value: dict[str, Any] | list[Any]) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from retroscope.output.answer import Answer
+from retroscope.output.answer import Answer, bounded
 from retroscope.output.json import end_to_end
 from retroscope.output.wide import wide_cells, wide_columns
 from retroscope.workers.json import encode, spell_float
@@ -23,7 +23,7 @@ _NEEDS_QUOTES = re.compile(r'[",\r\n]')
 def csv_chunks(answer: Answer) -> Iterator[bytes]:
     # The header waits for the first row: alone, it would pass for an empty answer if the query then failed.
     header = _lines([[column.name] for column in wide_columns(answer.columns, answer.nodes)])
-    for rows in answer.batches():
+    for rows in bounded(answer.batches()):
         yield header + _lines(wide_cells(rows, answer.columns, answer.nodes))
         header = b""
     yield header

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from retroscope.output.answer import Answer, totals
+from retroscope.output.answer import Answer, bounded, totals
 from retroscope.workers.json import encode
 from retroscope.workers.rows import ABSENT, TIME, Cells, Entries, Rows, time_texts, values_in
 
@@ -17,7 +17,7 @@ from retroscope.workers.rows import ABSENT, TIME, Cells, Entries, Rows, time_tex
 def json_chunks(answer: Answer) -> Iterator[bytes]:
     """Yield one object. If the query fails it is left open, so that no parser takes it for an answer."""
     opening = before = b'{"rows": [\n'
-    for rows in answer.batches():
+    for rows in bounded(answer.batches()):
         yield before + end_to_end(_objects(rows, "},\n"))[:-2]
         before = b",\n"
     yield b'{"rows": [' if before is opening else b"\n"
@@ -25,7 +25,7 @@ def json_chunks(answer: Answer) -> Iterator[bytes]:
 
 
 def jsonl_chunks(answer: Answer) -> Iterator[bytes]:
-    for rows in answer.batches():
+    for rows in bounded(answer.batches()):
         yield end_to_end(_objects(rows, "}\n"))
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from retroscope.output.answer import Answer, totals
+from retroscope.output.answer import Answer, bounded, totals
 from retroscope.output.arrow import arrow_schema, to_batch
 from retroscope.workers.json import encode
 
@@ -31,7 +31,7 @@ def parquet_chunks(answer: Answer) -> Iterator[bytes]:
 def _groups(answer: Answer) -> Iterator[list[pa.RecordBatch]]:
     group: list[pa.RecordBatch] = []
     size_bytes = 0
-    for rows in answer.batches():
+    for rows in bounded(answer.batches()):
         group.append(to_batch([rows.cells[column.name] for column in answer.columns], answer.columns))
         if (size_bytes := size_bytes + group[-1].nbytes) >= _BYTES_IN_GROUP:
             yield group

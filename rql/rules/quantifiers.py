@@ -13,7 +13,12 @@ from retroscope.rql.tree import NULL, Bound, Const, Each, Expr, Op, free_names, 
 
 _OPPOSITE = {"=": "!=", "!=": "=", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 _MIRRORED = {"=": "=", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
-_MOST_PARTS_TO_SPLIT = 300  # each split copies a body, and nested ones would multiply
+_MOST_PARTS_TO_COPY = 300
+
+
+def may_be_copied(expr: Expr) -> bool:
+    """A rule that writes a part twice would double a nest of them at each level, so it leaves large ones alone."""
+    return sum(1 for _ in walk(expr)) <= _MOST_PARTS_TO_COPY
 
 
 def _quantified(expr: Expr, typer: Typer, scope: Scope) -> Each | None:
@@ -128,7 +133,7 @@ def _eliminate(name: str, domain: Expr, body: Expr, typer: Typer, scope: Scope) 
     if not mixed:
         found = op("exists", Each(name, domain, all_of(tests)))
     elif len(mixed) == 1 and (cases := _cases(mixed[0], typer, scope)):
-        if sum(1 for _ in walk(body)) <= _MOST_PARTS_TO_SPLIT:
+        if may_be_copied(body):
             left, right = (_eliminate(name, domain, all_of([*tests, case]), typer, scope) for case in cases)
             found = op("or", left, right) if left and right else None
     elif len(mixed) == 1:

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from retroscope.rql.check.types import Scope, Typer
 from retroscope.rql.rules.domains import MEMBER, is_domain, is_local, renamed
-from retroscope.rql.rules.quantifiers import conjuncts
-from retroscope.rql.tree import TEMPORAL, Each, Expr, Op, children, free_names, op, uses, walk
+from retroscope.rql.rules.quantifiers import conjuncts, may_be_copied
+from retroscope.rql.tree import TEMPORAL, Each, Expr, Op, children, op, uses
 
 _COMMUTATIVE = frozenset({"=", "!=", "+", "*", "or", "union", "intersect"})
 _CAN_RUN = frozenset({"count", "exists", "sum", "min", "max", "kth", "cardinality"})
 
 
 def averages_as_sums(expr: Expr, _: Typer, __: Scope) -> Expr | None:
-    """`AVG(g)` becomes `SUM(g) / COUNT(g)`, unless that would write out a loop inside a loop twice."""
+    """`AVG(g)` becomes `SUM(g) / COUNT(g)`."""
     match expr:
-        case Op("avg", (Each() | Op("set") as collection,)):
-            if not any(isinstance(part, Each) and free_names(part) for part in list(walk(collection))[1:]):
-                return Op("/", (Op("sum", (collection,), expr.span), op("count", collection)), expr.span)
+        case Op("avg", (Each() | Op("set") as collection,)) if may_be_copied(collection):
+            return Op("/", (Op("sum", (collection,), expr.span), op("count", collection)), expr.span)
     return None
 
 

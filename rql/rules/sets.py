@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from retroscope.rql.check.types import Scope, Typer
 from retroscope.rql.rules.domains import MEMBER
-from retroscope.rql.tree import NULL, Bound, Const, Each, Expr, Op, free_names, op, uses
+from retroscope.rql.rules.quantifiers import may_be_copied
+from retroscope.rql.tree import NULL, Bound, Const, Each, Expr, Op, free_names, op
 
 
 def aggregates_without_sets(expr: Expr, _: Typer, __: Scope) -> Expr | None:
@@ -26,8 +27,7 @@ def membership_as_exists(expr: Expr, typer: Typer, scope: Scope) -> Expr | None:
             each = Each(MEMBER, source, Bound(MEMBER))
         case _:
             return None
-    # `wanted` is written twice, so nested tests would double the tree at each level.
-    if typer.facts(expr, scope).may_fault or each.name in free_names(wanted) or uses(wanted, {"exists"}):
+    if typer.facts(expr, scope).may_fault or each.name in free_names(wanted) or not may_be_copied(wanted):
         return None
     found = Op("exists", (Each(each.name, each.source, op("=", each.element, wanted)),), expr.span)
     return found if isinstance(wanted, Const) and wanted != NULL else op("if", op("isnull", wanted), NULL, found)

@@ -115,3 +115,12 @@ def test_texts_with_unicode_line_ends_come_whole_from_a_server(servers_allowed, 
     with Serving(tmp_path) as server, retroscope.open(server.url).watch("SELECT x FROM log ON TIME 0 TO 1") as watch:
         assert [row["x"] for update in watch for row in update.rows] == [{"a": text}]
         assert [row["x"] for row in retroscope.open(server.url).query("SELECT x FROM log")] == [{"a": text}]
+
+
+@pytest.mark.parametrize("value", ["x" * 200_000, {"text": "x" * 200_000}], ids=["text", "record"])
+@pytest.mark.parametrize("chunks", [jsonl_chunks, csv_chunks])
+def test_a_long_value_that_stands_is_written_a_few_rows_at_a_time(tmp_path, chunks, value):
+    database = database_of(tmp_path, [write(0, value, variable="y"), *(write(time, 1) for time in range(400))])
+    sizes = list(map(len, chunks(database.stream("SELECT x, y FROM log"))))
+    assert max(sizes) < sum(sizes) / 2
+    assert sum(sizes) > 400 * 200_000

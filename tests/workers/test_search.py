@@ -251,3 +251,8 @@ def test_labels_keep_their_numbers_among_few_texts_or_many():
             assert numbered.setdefault(text, number) == number
             assert labels.texts[number] == text
     assert len(labels) == len(numbered) + 1
+
+
+def test_nested_averages_do_not_double_the_plan_at_each_level(tmp_path):
+    nest = "AVG({" * 25 + 'x["a"]' + ", 2})" * 25
+    assert database_of(tmp_path, [write(1, 2 + 2**25)]).query(f"SELECT {nest} AS v FROM log").rows()[0]["v"] == 3

@@ -92,3 +92,11 @@ def test_a_search_goes_on_exactly_from_where_a_number_outgrows_its_word(agrees, 
     text = f"SELECT {number} AS c FROM a WHEN c % 2 = 0 OR c > 5 OR ONCE(MAX(x) = 39, 5ms)"
     store = agrees(Trace(writes, runs, writes[-1].time), text, f"{text} EPISODES", f"{text} SUMMARY EVERY 7ms")
     assert any("outgrows" in row["detail"] for row in Database(store).query(f"EXPLAIN {text}"))
+
+
+@pytest.mark.parametrize("ending", ["(PREV(x[n] * x[n]) > 100)", "(ONCE(x[n] * x[n] > 100, 2ms)) EPISODES"])
+def test_the_exact_plan_may_lay_out_its_keys_in_another_way(agrees, ending):
+    values = [*[20] * 30, 2**40, 1, 20]
+    writes = [Write(BEGINNING + at * MS, f"n{at % 20}", "a", "x", f"k{at % 2}", x) for at, x in enumerate(values)]
+    runs = [(f"n{node}", BEGINNING, writes[-1].time) for node in range(20)]
+    agrees(Trace(writes, runs, writes[-1].time), f"SELECT x FROM a PER KEY WHEN EXISTS n IN NODES : {ending}")

@@ -16,6 +16,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from retroscope.blockstore.values import FALSE, TRUE
 from retroscope.rql.physical import Plan, Step, in_order, work
 from retroscope.rql.tree import TEMPORAL
@@ -123,8 +125,8 @@ class Program:
         def touching(kept: Running | Pairs) -> Any:
             if len(kept.inputs) == len(plan.inputs):
                 return source.section()
-            tests = [f"(variable == {number})" for number in sorted(kept.inputs)]
-            return source.only_if(" | ".join([*tests, *["is_new"] * kept.reads_nodes]))
+            is_read = source.constant(np.array([each.number in kept.inputs for each in plan.inputs]))
+            return source.only_if(f"{is_read}[variable]" + " or is_new" * kept.reads_nodes)
 
         nodes = self.domains[False]
         source.line(*[f"is_new = {nodes.seen}[{nodes.cell('r')}] == 0"] * bool(nodes.seen))

@@ -19,7 +19,6 @@ class Labels:
     def __init__(self, first: Iterable[Any]) -> None:
         self.texts = list(first)
         self.numbers_by_text = dict(zip(self.texts, itertools.count()))
-        self.longest = 0
         self._array = pa.array([], pa.string())
         self._order = self._ascending = np.empty(0, np.int64)
 
@@ -52,5 +51,4 @@ class Labels:
         fresh = [text for text in dict.fromkeys(texts) if text not in numbers]
         numbers.update(zip(fresh, itertools.count(len(self.texts))))
         self.texts += fresh
-        self.longest = max([self.longest, *map(len, fresh)])
         return np.fromiter(map(numbers.__getitem__, texts), np.int32, len(texts))

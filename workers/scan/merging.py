@@ -36,6 +36,7 @@ class Scan:
         self._plan = plan
         self.texts = Labels(plan.nodes)  # so that a node's number is also the code of its name
         self.keys = keys
+        self.is_sparse = plan.is_sparse  # a sink must ask here, since the exact plan may differ from its own
         self.members = Members(keys.texts)
         self._node_numbers = dict(self.texts.numbers_by_text)
         self._opening = opening
@@ -56,7 +57,7 @@ class Scan:
 
     def width(self, by_pair: bool) -> int:
         """Return how many members a group has room for."""
-        return self.members.width if by_pair or self._plan.is_sparse else len(self._plan.nodes)
+        return self.members.width if by_pair or self.is_sparse else len(self._plan.nodes)
 
     def set_lives(self, lives: Mapping[str, Sequence[int]]) -> None:
         """They must agree with any earlier ones about the time that has been scanned."""
@@ -87,7 +88,7 @@ class Scan:
             batch = replace(
                 batch, code=np.where(is_object & (batch.code != MISSING), np.arange(len(batch)), batch.code)
             )
-        if self._has_pairs or self._plan.is_sparse:
+        if self._has_pairs or self.is_sparse:
             batch = replace(batch, rank=self.members.rank(batch, self.groups_of(batch), self.groups))
         return batch
 

@@ -64,10 +64,9 @@ def _states(plan: Plan, cuts: Cuts, events: Array, read: Input, values: Codes) -
     """Give a map from node to value for each cut, or from node to key to value."""
     members, (kind, codes, objects) = cuts.scan.members, values
     nodes = np.arange(codes.shape[1], dtype=np.int32)
-    if read.by_pair or plan.is_sparse:
+    if read.by_pair or cuts.scan.is_sparse:
         nodes = members.nodes[cuts.group[events[:1] if read.by_pair else events]]
         order = members.in_order(0)[None] if read.by_pair else np.argsort(nodes, axis=1)
-        order = order[: len(nodes)]
         nodes, codes = np.take_along_axis(nodes, order, 1), np.take_along_axis(codes, order, 1)
         objects = None if objects is None else np.take_along_axis(objects, order, 1)
     is_set = codes != MISSING

@@ -18,6 +18,7 @@ from retroscope.workers.sinks import statistics
 from retroscope.workers.sinks.cells import shown_cells
 from retroscope.workers.sinks.episodes import OPEN, EpisodeDetector, Pieces
 from retroscope.workers.sinks.pages import Page, Piece, Shown, Statistic
+from retroscope.workers.sinks.rows import VALUES_IN_FIRST_PAGE
 
 
 class PieceSink:
@@ -78,10 +79,11 @@ class PieceSink:
         return measures
 
     def _shown(self, cuts: Cuts, events: Array) -> Iterator[Shown]:
-        if len(events):
-            cells, failures = shown_cells(self._plan, cuts, events)
+        most = VALUES_IN_FIRST_PAGE // self._plan.values_in_row + 1
+        for some in (events[start : start + most] for start in range(0, len(events), most)):
+            cells, failures = shown_cells(self._plan, cuts, some)
             columns = {name: values_in(each) for name, each in cells.items()}
-            for row in range(len(events)):
+            for row in range(len(some)):
                 yield Shown({name: column[row] for name, column in columns.items()}, failures.get(row))
 
 

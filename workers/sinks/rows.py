@@ -20,7 +20,6 @@ from retroscope.workers.sinks.statistics import vector_of
 # Pages begin small, since many callers want only the first rows. They grow if no Python is run for each row.
 VALUES_IN_FIRST_PAGE = 1 << 13
 _MOST_VALUES_IN_PAGE = 1 << 18
-_CHARACTERS_IN_VALUE = 64
 
 
 class RowSink:
@@ -31,8 +30,7 @@ class RowSink:
     def pages(self, cuts: Cuts) -> Iterator[Page]:
         events, start = self._contenders(cuts) if self._control.wants_rows else np.empty(0, np.int64), cuts.first
         while len(events) and self._control.wants_rows:
-            weight = self._plan.values_in_row * (1 + cuts.scan.texts.longest // _CHARACTERS_IN_VALUE)
-            until = int(cuts.time[events[: self._values_in_page // weight + 1][-1]])
+            until = int(cuts.time[events[: self._values_in_page // self._plan.values_in_row + 1][-1]])
             end = int(np.searchsorted(cuts.time, until, "right"))
             taken, events = np.split(events, [np.searchsorted(events, end)])
             yield Page(until, *cuts.counts(start, end), self._matches(cuts, taken, start))
@@ -59,7 +57,7 @@ class RowSink:
             failures = {row: failures[at] for row, at in enumerate(order) if at in failures}
         examined = []
         if self._plan.stops_at_limit:
-            ends = np.flatnonzero(cuts.verdicts[start:]) + start
+            ends = np.flatnonzero(cuts.verdicts[start : np.searchsorted(cuts.time, times[-1], "right")]) + start
             examined = np.searchsorted(cuts.time[ends], times, "right").tolist()
         return Matches(Rows(cells), failures, examined)
 
