@@ -19,7 +19,7 @@ from retroscope.workers.jit.translate import ENTRY, OVERFLOWED
 
 _SIGNATURE = ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, ctypes.c_char_p
 _LEAST_TO_RELEASE_GIL = 64  # with fewer items, taking the lock back costs more than the loop
-_MOST_LINES_TO_OPTIMIZE = 30_000  # the optimizer's time grows faster than the code
+_MOST_LINES_TO_OPTIMIZE = 8_000  # the optimizer's time grows faster than the code
 
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
