@@ -42,7 +42,7 @@ def test_completion_offers_the_stores_names_and_an_error_is_marked(console, serv
     expect(console["#results tbody tr"]).to_have_count(0)
 
     language = console.page.evaluate("import('./static/language.js').then((all) => [all.KEYWORDS, all.FUNCTIONS])")
-    grammar = files("retroscope.rql").joinpath("grammar.lark").read_text()
+    grammar = files("retroscope.rql.syntax").joinpath("grammar.lark").read_text()
     assert set(language[0]) == {word.upper() for word in re.findall(r"\.2: /(\w+)\\b", grammar)}
     assert language[1].keys() == FUNCTIONS.keys()
 
