@@ -79,7 +79,7 @@ class Reader:
         """A long scan that keeps nothing takes a part's chunks a few at a time, which saves much of the overhead."""
         reads: list[list[Located]] = []
         for at in chunks:
-            is_long = len(reads) > _CHUNKS_IN_READ and not self.store.tables.budget_bytes
+            is_long = len(reads) > 1 and not self.store.tables.budget_bytes
             if is_long and at.part is reads[-1][0].part and len(reads[-1]) < _CHUNKS_IN_READ:
                 reads[-1].append(at)
             else:

@@ -15,6 +15,8 @@ from retroscope.workers.schedule.cursor import search_shard
 from retroscope.workers.schedule.job import Job
 from retroscope.workers.sinks.pages import Page
 
+_SHARDS_FOR_EACH_WORKER = 8
+
 
 class Turn(Protocol):
     """Work on a shard that has been started. It stops at a bounded number of rows, so none pile up unread."""
@@ -53,8 +55,10 @@ def rows_in_turn(job: Job, values: int) -> int:
 
 
 def on_threads(job: Job, control: Control, workers: int) -> Generator[Page]:
-    # One worker would gain nothing from shards, and pay for their start states.
+    # Each shard pays for its start, so neighbours are joined until there are just enough to keep the workers busy.
     shards = job.shards() if workers > 1 else cut_range(job.whole, [], None)
+    step = max(len(shards) // (_SHARDS_FOR_EACH_WORKER * workers), 1)
+    shards = [Shard(shards[at].start, shards[at : at + step][-1].end) for at in range(0, len(shards), step)]
     most_rows = rows_in_turn(job, 1 << 15)
 
     class ThreadTurn:
@@ -73,7 +77,7 @@ def on_threads(job: Job, control: Control, workers: int) -> Generator[Page]:
 
     with ThreadPoolExecutor(workers, "retroscope") as pool:
         try:
-            yield from in_order(shards, lambda shard: ThreadTurn(search_shard(job, shard, control)), workers + 1)
+            yield from in_order(shards, lambda shard: ThreadTurn(search_shard(job, shard, control)), 2 * workers)
         except BaseException:
             control.halted = True
             raise
