@@ -6,7 +6,7 @@ import random
 import pytest
 
 from retroscope.api.database import Database
-from retroscope.workers.evaluate import search
+from retroscope.workers.evaluate import accumulators, generate, search
 from tests.support.engine import assert_agrees, expected, store_trace
 from tests.support.naive import Write
 from tests.support.strategies import BEGINNING, MS, Trace
@@ -37,6 +37,9 @@ def wide_trace(nodes, keys, draw, writes=130):
 @pytest.fixture
 def agrees(tmp_path, monkeypatch, loops):
     monkeypatch.setattr(search, "BATCH_ROWS", 16)
+    # So that trees have several levels. A loop that was compiled with this must not serve another test.
+    monkeypatch.setattr(accumulators, "_CHILDREN", 4)
+    generate._loaded.cache_clear()
 
     def agrees(trace, *texts):
         store = store_trace(tmp_path, trace, 0)
@@ -46,7 +49,8 @@ def agrees(tmp_path, monkeypatch, loops):
             assert_agrees(store, text, answer, workers=1)
         return store
 
-    return agrees
+    yield agrees
+    generate._loaded.cache_clear()
 
 
 @pytest.mark.parametrize(
