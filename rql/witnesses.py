@@ -14,6 +14,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from retroscope.rql.rules.domains import MEMBER
 from retroscope.rql.rules.quantifiers import conjuncts
 from retroscope.rql.tree import NULL, TEMPORAL, Bound, Const, Each, Expr, Op, children, op
 
@@ -26,7 +27,8 @@ def witnesses(expr: Expr, labels: Mapping[str, str]) -> Expr:
     """`expr` has its variables as generators. `labels` gives a name to the values read through each bound name."""
     match expr:
         case Op("at", (_, holder)):
-            return op("cause", expr, Const(labels.get(holder.name) if isinstance(holder, Bound) else None))
+            label = labels.get(holder.name, MEMBER) if isinstance(holder, Bound) else MEMBER  # which has no name
+            return op("cause", expr, Const(None if label == MEMBER else label))
         case Op("and" | "or" as name):
             # The sides that have the whole's value decide it. In a set, a NULL can be compared too.
             sides = [

@@ -256,3 +256,8 @@ def test_labels_keep_their_numbers_among_few_texts_or_many():
 def test_nested_averages_do_not_double_the_plan_at_each_level(tmp_path):
     nest = "AVG({" * 25 + 'x["a"]' + ", 2})" * 25
     assert database_of(tmp_path, [write(1, 2 + 2**25)]).query(f"SELECT {nest} AS v FROM log").rows()[0]["v"] == 3
+
+
+def test_why_shows_no_name_that_the_query_did_not_give(tmp_path):
+    (row,) = database_of(tmp_path, [write(1, 7)]).query("SELECT x FROM log WHEN 7 IN x", explain_match=True).rows()
+    assert [cause["name"] for cause in row["why"]] == [None]
