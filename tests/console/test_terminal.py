@@ -17,7 +17,7 @@ from tests.support.terminal import CTRL_C, CTRL_D, CTRL_L, CTRL_R, CTRL_U, ENTER
 START = 1_767_225_600 * 10**9
 # Sets the title, clears the screen, starts a sequence with one C1 character, and reverses the text.
 ESCAPES = "\x1b]0;owned\x07\x1b[2J\x9b31m\u202e"
-SLOW = "SELECT x FROM wide WHEN EXISTS a, b, c, d IN x : (a * b * c % (d + 1) < 0);"
+SLOW = "SELECT x FROM wide WHEN EXISTS a, b, c, d IN x : ({a * b * c % (d + 1)} = {-1});"  # sets are not compiled
 
 
 @pytest.fixture(scope="module")

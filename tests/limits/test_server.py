@@ -59,7 +59,7 @@ def has_option(name):
 def test_time():
     assert has_option(stated("A query's time, waiting included"))
     server = Server([write(1, at, f"n{at}") for at in range(20)], seconds=0.2)
-    slow = "SELECT x FROM log WHEN EXISTS a, b, c, d, e IN x : (a * b * c * d = e + 0.5)"
+    slow = "SELECT x FROM log WHEN EXISTS a, b, c, d, e IN x : ({a * b * c * d} = {e + 0.5})"  # sets are not compiled
     status, answer = server.ask(json.dumps({"query": slow, "timeout": 10**9}))
     assert (status, answer["error"]) == (400, "the query ran past the server's limit of 0.2 s")
 

@@ -20,7 +20,7 @@ from tests.support.stores import write
 
 pytestmark = pytest.mark.usefixtures("servers_allowed")
 
-ENDLESS = "SELECT x FROM log WHEN EXISTS a, b, c, d IN x : (a * b * c = d + 0.5)"
+ENDLESS = "SELECT x FROM log WHEN EXISTS a, b, c, d IN x : ({a * b * c} = {d + 0.5})"  # sets are not compiled
 TOKEN = "test-only-token"
 
 
