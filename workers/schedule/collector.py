@@ -5,8 +5,6 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Iterator
 
-import pyarrow as pa
-
 from retroscope.blockstore.reader import Damage
 from retroscope.rql.physical import Plan
 from retroscope.rql.tree import Episodes, Order, Summary
@@ -71,10 +69,7 @@ class Collector:
         wanted = self._plan.query.limit if self._plan.stops_at_limit else None
         for page in pages:
             if page.matches and wanted is not None and self.cuts_matched + page.matched >= wanted:
-                times, last = (
-                    page.matches.rows.cells["time"].view(pa.int64()).to_numpy(),
-                    wanted - self.cuts_matched - 1,
-                )
+                times, last = page.matches.times(), wanted - self.cuts_matched - 1
                 self.stopped_at = int(times[last])
                 page.examined, page.matched = page.matches.examined[last], int((times <= self.stopped_at).sum())
             self._count(page)

@@ -7,8 +7,6 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-import pyarrow as pa
-
 from retroscope.rql.errors import QueryError
 from retroscope.rql.tree import Order, Query, Span
 from retroscope.workers.sinks.pages import Failure, Matches
@@ -25,7 +23,7 @@ class Row(NamedTuple):
 
 
 def rows_of(matches: Matches, query: Query) -> Iterator[Row]:
-    times = matches.rows.cells["time"].view(pa.int64()).to_numpy().tolist()
+    times = matches.times().tolist()
     for at, (cells, time) in enumerate(zip(matches.rows.dicts(), times, strict=True)):
         yield Row(cells, time, cells["key"] if query.per_key else None, matches.failures.get(at, {}))
 

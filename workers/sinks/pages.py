@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+import pyarrow as pa
 from msgspec import Struct
 
 from retroscope.blockstore.reader import Damage
 from retroscope.workers.rows import Rows
+from retroscope.workers.scan.batch import Array
 
 
 class Failure(Struct, frozen=True, array_like=True):
@@ -30,6 +32,10 @@ class Matches(Struct, array_like=True):
     rows: Rows
     failures: dict[int, dict[str, Failure]]  # by row and column
     examined: list[int]  # where LIMIT may stop the search: for each row, the page's cuts up to and including its time
+
+    def times(self) -> Array:
+        times: Array = self.rows.cells["time"].view(pa.int64()).to_numpy()
+        return times
 
 
 class Statistic(Struct, array_like=True):
