@@ -12,6 +12,7 @@ NAMES = (
     "scale",
     "questions",
     "conditions",
+    "timescales",
     "rows",
     "compiling",
     "client",
