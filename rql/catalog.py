@@ -24,6 +24,7 @@ class VariableFacts:
     types: Type
     magnitude: float = 0  # no number written to the variable is further from zero
     keys: int = 0  # it has at least this many keys; 0 for an unkeyed variable
+    is_all_keyed: bool = False  # it is known to have no write without a key
 
 
 @dataclass(frozen=True, slots=True)

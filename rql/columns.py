@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from retroscope.rql.catalog import Type
 from retroscope.rql.check.types import NUMBER, Typer, number_kind
-from retroscope.rql.tree import Episodes, Item, Query, Summary, Var
+from retroscope.rql.tree import Item, Query, Summary, Var
 
 _LARGEST_COUNT = 2.0**62
 
@@ -25,25 +25,28 @@ class Column:
 
 
 def columns_of(query: Query, typer: Typer) -> tuple[Column, ...]:
-    cuts = Column("cuts", "value", Type.INT, _LARGEST_COUNT)
-    key = [Column("key", "value")] if query.per_key else []
+    key, summary = [Column("key", "value")] if query.per_key else [], query.summary
     if query.shape is None:
         return (Column("time", "time"), *key, *(_column(item, typer) for item in query.items))
-    columns = [Column("start", "time"), *key, cuts]
-    if isinstance(query.shape, Episodes):
-        columns[1:1] = [Column("end", "time"), Column("duration_ns", "duration", Type.INT, _LARGEST_COUNT)]
+    start, cuts = Column("start", "time"), Column("cuts", "value", Type.INT, _LARGEST_COUNT)
+    duration, matched = (Column(name, "duration", Type.INT, _LARGEST_COUNT) for name in ("duration_ns", "matched_ns"))
+    if summary and summary is not query.shape:
+        return start, replace(cuts, name="episodes"), *_measures(duration, summary), matched
+    columns = [start, *key, cuts] if summary else [start, Column("end", "time"), duration, *key, cuts]
     for item in query.items:
         kind, column = number_kind(item.expr, typer.catalog), _column(item, typer)
-        if kind != "always" and isinstance(query.shape, Episodes):
+        if kind != "always" and not summary:
             columns.append(column)
         if kind != "never":
-            columns += [Column(f"{item.name}_{end}", "value", column.types & NUMBER, column.magnitude) for end in _ENDS]
-            if isinstance(query.shape, Summary):
-                columns.append(Column(f"{item.name}_mean", "value", Type.FLOAT, column.magnitude))
-    return tuple(columns)
+            columns += _measures(column, summary)
+    return (*columns, matched) if summary else tuple(columns)
 
 
-_ENDS = ("min", "max")
+def _measures(of: Column, summary: Summary | None) -> list[Column]:
+    return [
+        Column(f"{of.name}_{suffix}", of.form, Type.FLOAT if suffix == "mean" else of.types & NUMBER, of.magnitude)
+        for suffix in (summary.suffixes if summary else ("min", "max"))
+    ]
 
 
 def _column(item: Item, typer: Typer) -> Column:

@@ -9,7 +9,7 @@ from retroscope.rql.physical import Output, Plan, Step, in_order
 from retroscope.rql.rules.domains import MEMBER
 from retroscope.rql.shards import Shard
 from retroscope.rql.times import format_duration, format_time
-from retroscope.rql.tree import NULL, TEMPORAL, Bound, Const, Each, Episodes, Expr, Op, Var
+from retroscope.rql.tree import INFINITE_NS, NULL, TEMPORAL, Bound, Const, Each, Episodes, Expr, Op, Var, window_of
 
 _MOST_SHARDS_LISTED = 8
 _SPELLINGS = {name: operator.spelling for name, operator in OPERATORS.items()} | {"if": "{0} ? {1} : {2}"}
@@ -18,10 +18,11 @@ _SPELLINGS = {name: operator.spelling for name, operator in OPERATORS.items()} |
 def explain(plan: Plan, shards: Sequence[Shard], first: int, last: int) -> Iterator[tuple[str, str]]:
     """Yield (topic, detail) pairs. `first` and `last` bound the writes of the query's variables."""
     yield "cuts", "at each write of " + ", ".join(".".join((v.log, v.name)) for v in plan.query.variables)
+    yield from (("cuts", detail) for detail in _other_cuts(plan))
     for each in plan.inputs:
         holder = "node and key" if each.by_pair else "node"
         yield "scan", f"{each.variable.log}.{each.variable.name}: {each.kind.value}, for each {holder}"
-    if plan.reads_lives:
+    if plan.reads_runs:
         yield "scan", "the starts and ends of runs"
     if show(plan.condition.expr) != "true":
         yield from _described("WHEN", plan.condition, "at every cut")
@@ -34,7 +35,7 @@ def explain(plan: Plan, shards: Sequence[Shard], first: int, last: int) -> Itera
         yield from _described(f"item {output.name}", output, "for each row")
     yield "sink", _sink(plan)
     if plan.lookback_ns is None:
-        yield "look-back", "unbounded, so one shard reads from the beginning of history"
+        yield "look-back", "unbounded, so its state is carried from shard to shard, and saved for later queries"
     elif plan.lookback_ns:
         yield "look-back", f"each shard starts {format_duration(plan.lookback_ns)} early"
     yield "shards", f"{len(shards)} in all"
@@ -43,6 +44,19 @@ def explain(plan: Plan, shards: Sequence[Shard], first: int, last: int) -> Itera
         yield "shards", f"{number}: {format_time(start)} to {format_time(max(min(shard.end, last), start))}"
     if len(shards) > _MOST_SHARDS_LISTED:
         yield "shards", f"and {len(shards) - _MOST_SHARDS_LISTED} more"
+
+
+def _other_cuts(plan: Plan) -> Iterator[str]:
+    yield from (f"where {show(step.expr)} changes" for step in plan.timed if step.expr)
+    for number, _, age_ns in dict.fromkeys(bound._replace(node=-1) for bound in plan.age_bounds):
+        yield f"where a value of {plan.inputs[number].variable.name} becomes {format_duration(age_ns)} old"
+    if plan.reads_runs:
+        yield "where a run begins or ends" if plan.lives else "where a run ends that had values"
+    if plan.finishing:
+        after = f"{format_duration(plan.finishing.rest_ns)} after" if plan.finishing.rest_ns else "when"
+        yield f"a key is finished {after} its last value is unset"
+    elif plan.query.per_key:
+        yield "a key with no values is not known to be finished, and keeps its cuts"
 
 
 def _described(topic: str, output: Output, where: str) -> Iterator[tuple[str, str]]:
@@ -75,6 +89,7 @@ def _sink(plan: Plan) -> str:
     query = plan.query
     sink = "rows" if query.shape is None else "episodes" if isinstance(query.shape, Episodes) else "summaries"
     sink += ", for each key" * query.per_key + (f", sorted by {query.order.column}" if query.order else "")
+    sink += ", summarised" * (query.summary not in (None, query.shape))
     return sink + (f", stopping after {query.limit}" if plan.stops_at_limit else "")
 
 
@@ -107,8 +122,14 @@ def _show_operator(expr: Op, nested: bool) -> str:
             return f"{show(whole, nested=True)}[{show(part)}]"
         case "set" | "collect", members:
             return "{" + ", ".join(map(show, members)) + "}"
-        case "once", (condition, Const(int() as window_ns)):
-            return f"ONCE({show(condition)}, {format_duration(window_ns)})"
+        case "once" | "since" | "delay", args if window := window_of(expr):
+            near, far = ("INF" if end == INFINITE_NS else format_duration(end) for end in window)
+            shown = [*map(show, args[: 1 + (name == "since")]), f"{near} TO {far}" if window[0] else far]
+            return f"PREV({shown[0]}, {far})" if name == "delay" else f"{name.upper()}({', '.join(shown)})"
+        case "aged", (value, *_):
+            return f"AGE({show(value)})"
+        case "now", _:
+            return "NOW"
         case "exists" | "pairs", (Each(bound, source, body),):
             return f"EXISTS {show(Bound(bound))} IN {show(source)} : ({show(body)})"
     spelling = _SPELLINGS.get(name, "")

@@ -12,12 +12,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from retroscope.rql.catalog import Type
-from retroscope.rql.check.types import EXACT_IN_FLOAT, NUMBER, Facts, Scope, Typer
+from retroscope.rql.check.types import EXACT_IN_FLOAT, NUMBER, Facts, Scope, Typer, as_nodes
 from retroscope.rql.operators import AGGREGATES, OPERATORS
 from retroscope.rql.physical import Fold, Input, Kind, Past, Step
 from retroscope.rql.rules.domains import MEMBER, domain_variable, is_domain, is_local
 from retroscope.rql.rules.running import is_symmetric
-from retroscope.rql.tree import NODES, TEMPORAL, Bound, Const, Each, Expr, Op, Var, free_names, op, uses
+from retroscope.rql.tree import NODES, TEMPORAL, Bound, Const, Each, Expr, Op, Var, free_names, op, uses, window_of
 
 FITS_INT64 = 9e18  # leaves room for the rounding of the bounds themselves
 SUMS_WITHOUT_OVERFLOW = 1e290
@@ -61,6 +61,10 @@ class Lowering:
     def condition(self, expr: Expr) -> Step:
         return self._truth(self.value(expr), expr)
 
+    def look_back(self, expr: Op) -> Step:
+        """Lower a look-back alone, whatever nodes around it bind its names."""
+        return self._past(expr, as_nodes(free_names(expr)))
+
     def _lower(self, expr: Expr, names: _Names) -> Step:
         # Equal steps are made the same object, so that comparing them later is quick.
         step = self._step(expr, names if names.steps and free_names(expr) else _Names({}, {}))
@@ -81,19 +85,28 @@ class Lowering:
                 source = self._inputs[variable]
                 kind = Kind.OBJECT if source.kind is Kind.NUMBER and not self._hopeful else source.kind
                 return Step("at", kind, (_as_node(self._lower(holder, names)),), source, expr=expr)
+            case Op("age", value):
+                return self._lower(op("-", op("now"), Op("written", value)), names)
+            case Op("aged" | "written" as name, (Op("at", (Var() as variable, holder)), *_)):
+                return Step(name, Kind.INT, (_as_node(self._lower(holder, names)),), self._inputs[variable])
             case Op("set", members) if all(isinstance(member, Const) for member in members):
                 return Step("const", Kind.OBJECT, detail=members, expr=expr)
             case Op(name, (Each() | Op("set"), *_)) if name.removeprefix("running ") in _FOLDS:
                 return self._aggregate(expr, names)
             case Op(name) if name in TEMPORAL:
-                return self._temporal(expr, names)
+                past = self._past(expr, names.facts)
+                return Step("recall", past.kind, (past, *(names.steps[name] for name in sorted(free_names(expr)))))
         assert isinstance(expr, Op)
         args = [self._lower(arg, names) for arg in expr.args]
         match expr.name:
             case "node":
                 return Step("node", Kind.TEXT, tuple(args))
-            case "alive":
-                return Step("alive", Kind.BOOL, (_as_node(args[0]),))
+            case "key":
+                return Step("key", Kind.TEXT, () if self._typer.per_key else tuple(args))
+            case "now":
+                return Step("now", Kind.INT)
+            case "alive" | "run":
+                return Step(expr.name, Kind.BOOL if expr.name == "alive" else Kind.INT, (_as_node(args[0]),))
             case "if":
                 return self._choice(expr, args, names)
             case "attempt":
@@ -186,16 +199,16 @@ class Lowering:
         is_null = step.op == "null"
         return _null(Kind.BOOL) if is_null else Step("truth", Kind.BOOL, (_boxed(step),), rejects=True, expr=blamed)
 
-    def _temporal(self, expr: Op, names: _Names) -> Step:
+    def _past(self, expr: Op, facts: Scope) -> Step:
         free = sorted(free_names(expr))
-        own = _Names({name: Step("member", Kind.TEXT, detail=at) for at, name in enumerate(free)}, names.facts)
+        own = _Names({name: Step("member", Kind.TEXT, detail=at) for at, name in enumerate(free)}, facts)
         args = [self._lower(arg, own) for arg in expr.args]
-        if expr.name != "prev":
-            conditions = 1 if expr.name == "once" else 2
-            args[:conditions] = [Step("holds", Kind.BOOL, (self._truth(arg, expr),)) for arg in args[:conditions]]
-        detail = Past(len(free), len(free) == 1 and is_local(expr, *free))
-        past = Step(expr.name, args[0].kind, tuple(args), detail, expr=expr)
-        return Step("recall", past.kind, (past, *(names.steps[name] for name in free)))
+        for at in {"once": [0], "since": [0, 1], "last_when": [1]}.get(expr.name, []):
+            args[at] = Step("holds", Kind.BOOL, (self._truth(args[at], expr),))
+        if expr.name not in ("once", "since") and any(arg.fallible for arg in args):
+            args[0] = _boxed(args[0])  # so that a type error can be kept in the value's place
+        detail = Past(len(free), len(free) == 1 and is_local(expr, *free), window_of(expr) is not None)
+        return Step(expr.name, args[0].kind, tuple(args), detail, expr=expr)
 
     def _aggregate(self, expr: Op, names: _Names) -> Step:
         name, (collection, *rest) = expr.name.removeprefix("running "), expr.args

@@ -7,7 +7,10 @@ A step's `op` is an operator of `rql.operators`, or one of these:
 | `const`, `null` | | The `Const`, or a tuple of them for a set |
 | `member`, `bound` | | The depth of the loop that binds it, over a domain or over values |
 | `at` | A `member`, or a node as text | The `Input` |
-| `node`, `alive` | A `member` that is a pair; a node | |
+| `written`, `aged` | The same. `aged` is the age as of the write, or of the last bound that it passed | The `Input` |
+| `now` | | |
+| `node`, `key` | A `member` that is a pair; under PER KEY, `key` has none | |
+| `alive`, `run` | A node | |
 | `state` | | The `Input`, all of whose values a row shows |
 | `box`, `truth`, `float`, `int`, `name` | A value to convert: to an object, condition, number, or node's name | |
 | `order`, `unorder` | A text, to its place among all texts; and back | |
@@ -18,8 +21,8 @@ A step's `op` is an operator of `rql.operators`, or one of these:
 | `members` | A set or a list, as a source of objects | |
 | `fold` | A source, an element, and KTH's rank | A `Fold` |
 | `running`, `pairs` | A `fold`, which is kept up to date at each write | Whether `pairs` is symmetric |
-| `prev`, `once`, `since` | As in the query. It is stepped at every cut, for each choice of its nodes | A `Past` |
-| `recall` | One of those three, and the `member` for each of its nodes | |
+| `prev`, `delay`, `last_when`, `once`, `since` | As in `rql.tree`. It has a state for each choice of nodes | A `Past` |
+| `recall` | One of those, and the `member` for each of its nodes | |
 | `cause`, `causes`, `attempt` | As in `rql.witnesses` | |
 """
 
@@ -32,6 +35,7 @@ from typing import Any, Literal, NamedTuple
 
 from retroscope.rql.check.types import NumberKind, Typer
 from retroscope.rql.columns import Column
+from retroscope.rql.finishing import Finishing
 from retroscope.rql.tree import TEMPORAL, Expr, Query, Var
 
 MAX_STEPS_PER_CUT = 10**8
@@ -66,6 +70,13 @@ class Fold(NamedTuple):
 class Past(NamedTuple):
     nodes: int  # how many bound nodes it names; they are the members of depth 0, 1, ...
     is_local: bool  # it names one, and depends on that node alone
+    is_timed: bool  # its value can change between writes
+
+
+class AgeBound(NamedTuple):
+    number: int  # of an input
+    node: int  # a place in the plan's nodes, or -1 for all
+    age_ns: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -181,9 +192,26 @@ class Plan:
     kinds: tuple[NumberKind, ...]  # of the query's items
     columns: tuple[Column, ...]
     values_in_row: int  # an estimate
-    lookback_ns: int | None  # how long before a shard its operators must start; None for all of history
+    lookback_ns: int | None  # how long before a shard its operators must start; None if their state must be carried
     looks_back: bool
-    reads_lives: bool
+    counts_cuts: bool  # it has PREV(e), so one more cut would change its values
+    timed: tuple[Step, ...]  # the look-backs that make cuts, and an `aged` for each input whose ages do
+    age_bounds: tuple[AgeBound, ...]
+    lives: Literal["", "own", "all"]  # the nodes whose runs make cuts: none, those in `nodes`, or any in the store
+    finishing: Finishing | None
+
+    @property
+    def outputs(self) -> list[Output]:
+        return [each for each in (self.condition, self.residual, *self.numbers, *self.shown, self.why) if each]
+
+    @property
+    def reads_runs(self) -> bool:
+        return bool(self.lives) or self.query.live
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether it can have a cut at which nothing is written."""
+        return bool(self.timed) or self.reads_runs
 
     @property
     def stops_at_limit(self) -> bool:

@@ -10,22 +10,16 @@ from retroscope.rql.check.query import check
 from retroscope.rql.check.types import Typer, number_kind
 from retroscope.rql.columns import columns_of
 from retroscope.rql.errors import QueryError, unknown
+from retroscope.rql.finishing import finishing
 from retroscope.rql.lowering import Lowering, input_of
-from retroscope.rql.operators import OPERATORS
 from retroscope.rql.physical import MAX_STEPS_PER_CUT, Kind, Output, Plan, Purpose, Step, in_order, work
 from retroscope.rql.rules import RULES, rewrite
 from retroscope.rql.rules.quantifiers import all_of, conjuncts
-from retroscope.rql.tree import TEMPORAL, Const, Episodes, Expr, Item, Op, Query, Var, op, uses, walk
-from retroscope.rql.witnesses import witnesses
+from retroscope.rql.timing import age_bounds, is_idle_until_written, lives_read, lookback_ns
+from retroscope.rql.tree import TEMPORAL, Episodes, Expr, Item, Op, Query, Var, op, uses, walk, window_of
+from retroscope.rql.witnesses import with_true_ages, witnesses
 
 FEW_NODES = 16  # with more, most keys are thought to live on only some of them
-_STRICT = {name for name, operator in OPERATORS.items() if not operator.known} | {
-    "float",
-    "int",
-    "order",
-    "among",
-    "not",
-}
 _LEAST_RUNNING_FOR_ROWS = 65  # few cuts are shown, so visiting this many members for each costs less than keeping up
 
 
@@ -51,12 +45,14 @@ def make_plan(
     numbers, shown = _sunk_items(planner, typed, purpose)
     # A row refuses an item named "why", and the state panel does not.
     why = planner.why(query.when, "why" if purpose == "answer" else "") if explains else None
-    outputs = [each for each in (condition, residual, *numbers, *shown, why) if each]
+    nodes = tuple(sorted({node for log in query.logs for node in catalog.nodes[log] if node in query.nodes}))
+    exprs = [rewrite(expr, typer, RULES[:1])[0] for expr in typed.exprs]
+    timed, bounds = planner.timed(), age_bounds(exprs, query.variables, nodes)
+    outputs = [each for each in (condition, residual, *numbers, *shown, why, *timed) if each]
     for output in outputs:
         _check_work(output, typer, typed)
-    nodes = tuple(sorted(query.nodes or frozenset().union(*(catalog.nodes[log] for log in query.logs))))
-    pasts = [step for step in in_order(output.step for output in outputs) if step.op in TEMPORAL and step.detail.nodes]
-    exprs = [typed.when, *(item.expr for item in typed.items)]
+    steps = in_order(output.step for output in outputs)
+    aged = (Step("aged", Kind.INT, detail=planner.inputs[number]) for number in sorted({b.number for b in bounds}))
     columns = columns_of(query, typer)
     return Plan(
         purpose=purpose,
@@ -65,7 +61,7 @@ def make_plan(
         typer=typer,
         nodes=nodes,
         inputs=planner.inputs,
-        is_sparse=query.per_key and len(nodes) > FEW_NODES and all(map(_is_idle_until_written, pasts)),
+        is_sparse=query.per_key and len(nodes) > FEW_NODES and all(map(is_idle_until_written, steps)),
         condition=condition,
         residual=residual,
         numbers=tuple(numbers),
@@ -74,9 +70,13 @@ def make_plan(
         kinds=tuple(number_kind(item.expr, catalog) for item in query.items),
         columns=columns,
         values_in_row=len(columns) + sum(typer.members_of(i.expr) for i in query.items if isinstance(i.expr, Var)),
-        lookback_ns=_lookback_ns(exprs),
+        lookback_ns=lookback_ns(exprs),
         looks_back=any(uses(expr, TEMPORAL) for expr in exprs),
-        reads_lives=any(uses(expr, {"alive"}) for expr in exprs),
+        counts_cuts=any(uses(expr, {"prev"}) for expr in exprs),
+        timed=(*(output.step for output in timed), *aged),
+        age_bounds=bounds,
+        lives=lives_read(typed),
+        finishing=finishing(exprs[0], exprs[1:], catalog) if query.per_key else None,
     )
 
 
@@ -102,6 +102,8 @@ def _sunk_items(planner: _Planner, query: Query, purpose: Purpose) -> tuple[list
         return [each for each in drawn if each.step.is_native and each.step.kind in (Kind.INT, Kind.FLOAT)], []
     if purpose == "moment":
         return [], [planner.shown(item) for item in query.items if not isinstance(item.expr, Var)]
+    if isinstance(query.shape, Episodes) and query.shape.summary:
+        return [], []
     if query.shape:
         others = [item for item in query.items if kinds[item] != "always" and isinstance(query.shape, Episodes)]
         return list(map(planner.number, maybe_numbers)), list(map(planner.shown, others))
@@ -114,6 +116,7 @@ class _Planner:
     def __init__(self, query: Query, typer: Typer, exact: bool) -> None:
         self.typer = typer
         self.inputs = tuple(input_of(variable, number, typer) for number, variable in enumerate(query.variables))
+        self._query = query
         self._rewritten = functools.cache(lambda expr: rewrite(expr, typer))
         self._exact = Lowering(typer, self.inputs, hopeful=False)
         self._fast = self._exact if exact else Lowering(typer, self.inputs, hopeful=True)
@@ -138,7 +141,14 @@ class _Planner:
         return self._output(item, self._for_rows)
 
     def why(self, when: Expr, name: str) -> Output:
-        return self.shown(Item(name, witnesses(rewrite(when, self.typer, RULES[:1])[0], {})))
+        return self.shown(Item(name, witnesses(with_true_ages(rewrite(when, self.typer, RULES[:1])[0]), {})))
+
+    def timed(self) -> list[Output]:
+        """Take them from the query as it was written, so that neither a rule nor the purpose changes its cuts."""
+        parts = (part for expr in self._query.exprs for part in walk(expr))
+        found = dict.fromkeys(p for p in parts if isinstance(p, Op) and p.name in TEMPORAL and window_of(p))
+        rewritten = (self._rewritten(part)[0] for part in found)
+        return [Output("", expr, (), self._fast.look_back(expr)) for expr in rewritten if isinstance(expr, Op)]
 
     def _condition(self, when: Expr, lowering: Lowering) -> Output:
         expr, rules = self._rewritten(when)
@@ -162,34 +172,3 @@ def too_much_work(steps: float) -> str:
         f"the quantifiers here would take about {steps:.0e} steps at every cut, and the limit is "
         f"{MAX_STEPS_PER_CUT:.0e}: nest fewer of them, or use PER KEY"
     )
-
-
-def _is_idle_until_written(past: Step) -> bool:
-    """Tell whether a look-back over a node stays in its first state for as long as that node writes nothing."""
-
-    def is_never_true(step: Step) -> bool:
-        if step.op == "and":
-            return any(map(is_never_true, step.args))
-        return all(map(is_never_true, step.args)) if step.op in ("holds", "or") else is_null(step)
-
-    def is_null(step: Step) -> bool:
-        return step.op == "at" or (step.op in _STRICT and any(map(is_null, step.args)))
-
-    if not past.detail.is_local or past.fallible:
-        return False
-    return is_null(past.args[0]) if past.op == "prev" else is_never_true(past.args[past.op == "since"])
-
-
-def _lookback_ns(exprs: list[Expr]) -> int | None:
-    """A start state is the cut before it and stands until the next, so PREV needs no time, and a window its own."""
-    longest = 0
-    for part in (part for expr in exprs for part in walk(expr) if isinstance(part, Op) and part.name in TEMPORAL):
-        # An inner operator's value at a standing cut depends on when that cut was made, however long ago.
-        if any(uses(arg, TEMPORAL) for arg in part.args):
-            return None
-        match part:
-            case Op("once", (_, Const(int() as window_ns))):
-                longest = max(longest, window_ns)
-            case Op("once" | "since"):
-                return None
-    return longest

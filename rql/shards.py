@@ -26,14 +26,13 @@ def shard_borders(chunks: Iterable[tuple[int, int]], shard_rows: int) -> list[in
     return borders
 
 
-def cut_range(whole: Shard, borders: Sequence[int], lookback_ns: int | None) -> list[Shard]:
+def cut_range(whole: Shard, borders: Sequence[int], lookback_ns: int) -> list[Shard]:
     """Cut a range so that each shard's look-back begins at a border, and no shard reads more before it than in it."""
     if whole.end < whole.start:
         return []
     starts = [whole.start]
-    if lookback_ns is not None:
-        for border in borders:
-            if starts[-1] <= border and starts[-1] < border + lookback_ns <= whole.end:
-                starts.append(border + lookback_ns)
+    for border in borders:
+        if starts[-1] <= border and starts[-1] < border + lookback_ns <= whole.end:
+            starts.append(border + lookback_ns)
     ends = [*(start - 1 for start in starts[1:]), whole.end]
     return list(map(Shard, starts, ends))

@@ -56,9 +56,18 @@ def storable(ns: int) -> int:
     return ns
 
 
+def has_unit(text: str) -> bool:
+    """Tell whether text is spelled as a duration is. It may still be too long, or too fine."""
+    return _spelled_duration(text) is not None
+
+
+def _spelled_duration(text: str) -> re.Match[str] | None:
+    return _DURATION.fullmatch(text.strip().lower().replace("µ", "u").replace("μ", "u"))
+
+
 def parse_duration(text: str) -> int:
     """Read a duration such as `1.5s` as nanoseconds. Raise ValueError for any other text."""
-    if not (match := _DURATION.fullmatch(text.strip().lower().replace("µ", "u").replace("μ", "u"))):
+    if not (match := _spelled_duration(text)):
         raise ValueError(f"{quote(text)} is not a duration; write a number and one of ns, us, ms, s, m, h, d, as in 5m")
     ns = Fraction(match[1]) * _UNIT_NS[match[2]]
     if ns.denominator != 1:

@@ -16,11 +16,18 @@ from collections.abc import Mapping
 
 from retroscope.rql.rules.domains import MEMBER
 from retroscope.rql.rules.quantifiers import conjuncts
-from retroscope.rql.tree import NULL, TEMPORAL, Bound, Const, Each, Expr, Op, children, op
+from retroscope.rql.tree import NULL, TEMPORAL, Bound, Const, Each, Expr, Op, children, map_children, op
 
 _NONE = op("causes")
 _WHOLE = "`whole"  # no query can bind this name
 _DECIDED_BY_ONE = frozenset({"exists", "min", "max", "kth"})
+
+
+def with_true_ages(expr: Expr) -> Expr:
+    """Of several values past a bound, it is the oldest that decides MAX."""
+    if isinstance(expr, Op) and expr.name == "aged":
+        return Op("age", expr.args[:1], expr.span)
+    return expr if isinstance(expr, Op) and expr.name in TEMPORAL else map_children(expr, with_true_ages)
 
 
 def witnesses(expr: Expr, labels: Mapping[str, str]) -> Expr:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -18,6 +19,7 @@ from retroscope.workers.gaps import Missing, described, missing
 from retroscope.workers.schedule.job import Job
 
 PATIENCE_NS = 3 * 10**9  # how far behind the present running nodes and partitions may be, before that is a gap
+SILENCE_IN_DOUBT_NS = 5 * 60 * 10**9  # AT LIVE NODES
 
 
 def awaited(job: Job, *, now: int) -> list[Gap]:
@@ -52,12 +54,13 @@ def relevant(job: Job, until: int, now: int) -> list[Gap]:
     """Return the gaps that begin by `until` in what the job's query reads."""
     query = job.plan.query
     names = {variable.name for variable in query.variables}
+    found = coverage.gaps(job.snapshot.ledger, now=now)
     return [
         gap
-        for gap in coverage.gaps(job.snapshot.ledger, now=now)
+        for gap in (_while_alive(found, job) if query.live else found)
         if gap.start <= until
         # A node that refuses a clock also breaks the order between the others whose messages it passes on.
-        and (gap.cause == "clock" or gap.node is None or query.nodes is None or gap.node in query.nodes)
+        and (gap.cause == "clock" or gap.node is None or gap.node in query.nodes)
         and (gap.cause == "clock" or gap.logs is None or not gap.logs.isdisjoint(query.logs))
         and (gap.variable is None or query.selects_all or gap.variable in names)
         # With no end of its own, a query ends where a store that is no longer fed does.
@@ -65,9 +68,26 @@ def relevant(job: Job, until: int, now: int) -> list[Gap]:
     ]
 
 
+def _while_alive(gaps: Iterable[Gap], job: Job) -> Iterator[Gap]:
+    """What a run lost does not outlast it. One that went silent may have lived on, which is ruled out after a while."""
+    ends = defaultdict[str | None, list[int]](list)
+    for time, node, state in job.edges_in(job.snapshot):
+        ends[node] += [time] * (state & 1 == 0)
+    for gap in gaps:
+        if gap.cause == "silent":
+            yield replace(gap, end=min(gap.end, gap.start + SILENCE_IN_DOUBT_NS - 1))
+        elif gap.cause in ("frames", "overflow", "value"):
+            yield replace(gap, end=min([gap.end, *(end - 1 for end in ends[gap.node] if end > gap.start)]))
+        else:
+            yield gap
+
+
 def _lingering(job: Job, gaps: list[Gap], since: int) -> list[Gap]:
     """Return the losses from before the range that may have overwritten a value which still stands in it."""
     earlier = [gap for gap in gaps if gap.end < since and gap.cause in ("silent", "frames")]
+    if job.plan.query.live:  # only a value from before the loss, in a life that goes on, can still stand
+        edges = [edge for edge in job.edges_in(job.snapshot) if edge.time <= since and edge.state & 1 == 0]
+        earlier = [gap for gap in earlier if not any(e.node == gap.node and e.time >= gap.start for e in edges)]
     if not earlier:
         return []
     oldest = [_oldest_standing(job, series, since) for series in job.series]

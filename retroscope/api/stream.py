@@ -54,7 +54,7 @@ class Stream:
         self._job, self._settings, self._judged_at, self._progress = job, settings, judged_at, progress
         self._control = Control.under(settings.control)
         self._deadline_s = math.inf
-        self._collector = Collector(plan, job.horizon_in(job.snapshot))
+        self._collector = Collector(plan, job.horizon_in(job.snapshot), self._control.pause)
         self._batches = self._explain() if self.is_explain else self._search()
         self._rows = (row for batch in self._batches for row in batch.dicts())
 
@@ -134,7 +134,7 @@ class Stream:
             if not self._settings.context:
                 return
             self._control.pause()
-            when, key = row[self.columns[0].name], row["key"] if self._job.plan.query.per_key else None
+            when, key = row[self.columns[0].name], row.get("key") if self._job.plan.query.per_key else None
             row["context"] = [] if when is None else context.before(parse_time(when), key)
             yield Rows.of([row], [*rows.cells, "context"])
 

@@ -47,6 +47,7 @@ class Part(Struct, frozen=True, omit_defaults=True):
     chunks: tuple[Chunk, ...]
     keys: int = 0
     magnitude_bits: int = 0  # no number in it is further from zero than 2 to this power
+    all_keyed: bool = False  # it is known to have no write without a key
 
     @property
     def series(self) -> Series:
@@ -180,4 +181,5 @@ def _part(series: Series, table: pa.Table, chunks: list[Chunk]) -> Part:
         tuple(chunks),
         len(table["key"].chunk(0).dictionary) if "key" in names else 0,
         int(min(magnitude, 2**1024)).bit_length(),
+        "key" in names and not table["key"].null_count,
     )

@@ -8,14 +8,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
-from msgspec.structs import replace
 
 from retroscope.blockstore.block import Block
-from retroscope.blockstore.ledger import Ledger
 from retroscope.blockstore.manifest import Manifest, written_at
 from retroscope.blockstore.reader import Damage, Reader
+from retroscope.blockstore.retention import forgetting, kept_state
 from retroscope.blockstore.snapshot import Snapshot
-from retroscope.blockstore.states import delete_stale_states, state_before
+from retroscope.blockstore.states import delete_stale_states
 from retroscope.blockstore.store import Store
 from retroscope.blockstore.writes import EARLIEST, Series, concat_writes
 
@@ -126,10 +125,8 @@ def _groups(blocks: Sequence[Block], small_rows: int, thorough: bool) -> Iterato
 
 def _rewritten(reader: Reader, cutoff: int | None) -> Iterator[dict[Series, pa.Table]]:
     wanted = list(reader.snapshot.histories)
-    if cutoff is not None:
-        states = {series: state_before(reader, series, cutoff) for series in wanted if series.log is not None}
-        if kept := {series: state for series, state in states.items() if state is not None}:
-            yield kept
+    if cutoff is not None and (kept := kept_state(reader, cutoff)):
+        yield kept
     held: defaultdict[Series, list[pa.Table]] = defaultdict(list)
     rows = 0
     for tables in reader.scan(wanted, EARLIEST if cutoff is None else cutoff):
@@ -152,21 +149,10 @@ def _publish(store: Store, retired: set[str], fresh: list[Block], keep_from: int
     sound = [name for name in now.manifests if name not in now.damaged]
     if retired or len(sound) > 1:
         blocks = [block for block in now.blocks if block.name not in retired] + fresh
-        ledger = now.ledger if keep_from is None else _forgetting(now.ledger, keep_from)
+        ledger = now.ledger if keep_from is None else forgetting(now.ledger, keep_from)
         store.publish(blocks, ledger, [*sound, *now.replaced])
 
 
 def _discard(store: Store, unpublished: list[Block]) -> None:
     for block in unpublished:
         store.files.delete(block.path)
-
-
-def _forgetting(ledger: Ledger, horizon: int) -> Ledger:
-    # A restart ends the gap that an earlier run left, so a node with a flawed run keeps all its runs.
-    flawed = {run.node for run in ledger.runs.values() if not run.closed or run.spans[-1].first}
-    return replace(
-        ledger,
-        runs={name: run for name, run in ledger.runs.items() if run.last_seen >= horizon or run.node in flawed},
-        gaps=tuple(gap for gap in ledger.gaps if gap.end >= horizon),
-        horizon=horizon,
-    )

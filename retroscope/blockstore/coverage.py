@@ -12,6 +12,7 @@ from retroscope.blockstore.writes import FOREVER
 State = Literal["live", "closed", "silent"]
 
 PATIENCE_NS = 10_000_000_000
+IDLE_LAG_NS = 3_000_000_000  # how far time stays behind the clock while no run is live, for a new one to be heard
 
 
 def is_silent(ledger: Ledger, run: Run, *, now: int) -> bool:
@@ -33,12 +34,13 @@ def watermark(ledger: Ledger, *, now: int) -> int | None:
 
 
 def settled(ledger: Ledger, stored_times: Iterable[int], *, now: int) -> int | None:
-    """Return how far a live query may go: to the watermark or, with no live run, to the last that is known and read."""
+    """Return how far a live query may go: to the watermark or, with no live run, by the clock as far as is read."""
     if (mark := watermark(ledger, now=now)) is not None:
         return mark
     newest = max([*stored_times, *(run.last_seen for run in ledger.runs.values())], default=None)
     unread = [feed.drained_at for feed in ledger.feeds.values() if not feed.stopped]
-    return None if newest is None else min([newest, *unread])
+    by_clock = min([now - IDLE_LAG_NS, *(feed.drained_at for feed in ledger.feeds.values())])
+    return None if newest is None else max(min([newest, *unread]), by_clock)
 
 
 def gaps(ledger: Ledger, *, now: int) -> Iterator[Gap]:

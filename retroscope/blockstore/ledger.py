@@ -95,6 +95,7 @@ class Ledger(Struct, frozen=True, omit_defaults=True):
     gaps: tuple[Gap, ...] = ()  # those that were declared; `blockstore.coverage` derives the rest
     imports: frozenset[str] = frozenset()  # digests of imported files, with the options that they were read by
     horizon: int | None = None  # retention has dropped the history before this time, and kept the state at it
+    forgotten_runs: dict[str, int] = {}  # by node: how many of its runs, forks aside, retention has dropped
 
 
 def merge_ledgers(ledgers: Iterable[Ledger]) -> Ledger:
@@ -105,6 +106,7 @@ def merge_ledgers(ledgers: Iterable[Ledger]) -> Ledger:
         coalesce(gap for ledger in ledgers for gap in ledger.gaps),
         frozenset().union(*(ledger.imports for ledger in ledgers)),
         max((ledger.horizon for ledger in ledgers if ledger.horizon is not None), default=None),
+        _merge_maps((ledger.forgotten_runs for ledger in ledgers), max),
     )
 
 

@@ -33,6 +33,7 @@ class History:
         self.columns = frozenset(name for _, part in parts for name in part.columns)
         self.nodes = frozenset(node for _, part in parts for node in part.nodes)
         self.keys = max(part.keys for _, part in parts)
+        self.is_all_keyed = all(part.all_keyed for _, part in parts)
         self.magnitude_bits = max(part.magnitude_bits for _, part in parts)
 
     def _count_before(self, time: int) -> int:

@@ -1,15 +1,15 @@
 """Start states: the writes that stand at some time, one for each node and key, unsets included.
 
 A state is saved under a digest of the chunks before it. A late event changes the digest, so nothing has to be
-invalidated, and a saved state can be deleted at any time.
+invalidated, and a saved state can be deleted at any time. The same goes for what look-backs have carried to a border.
 """
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
 import zlib
-from collections.abc import Callable, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Mapping, Sequence
 
 import msgspec
 import numpy as np
@@ -29,58 +29,80 @@ from retroscope.blockstore.writes import (
     value_columns,
 )
 
+Births = Mapping[str, Sequence[int]]
+
 
 def state_before(
-    reader: Reader, series: Series, time: int, borders: Sequence[int] = (), pause: Callable[[], object] = bool
+    reader: Reader,
+    series: Series,
+    time: int,
+    borders: Sequence[int] = (),
+    pause: Callable[[], object] = bool,
+    births: Births | None = None,
 ) -> pa.Table | None:
     """Return the writes that stand just before `time`, in order of time; None if there are none.
 
     The states at the shard `borders` on the way are shared with later calls, in any process. `pause` is called at each,
-    and may raise to end the work.
+    and may raise to end the work. With `births`, a node's sets begin from nothing at each of these times.
     """
     history = reader.snapshot.histories.get(series)
     if history is None or time <= history.first:
         return None
+    births = births if births and "change" in history.columns else {}
     passed = [border for border in borders if history.first < border <= time]
     state, since = None, EARLIEST
     for border in reversed(passed):
-        if (state := _load(reader.store, _path(reader.snapshot, series, border))) is not None:
+        if (state := load_table(reader.store, _path(reader.snapshot, series, border, births))) is not None:
             since = border
             break
     for border in passed:
         if border > since:
             pause()
-            state, since = _advance(reader, series, state, since, border), border
+            state, since = _advance(reader, series, state, since, border, births), border
             if state is not None and not reader.damage:
-                _save(reader.store, _path(reader.snapshot, series, border), state)
-    return _advance(reader, series, state, since, time) if since < time else state
+                save_table(reader.store, _path(reader.snapshot, series, border, births), state)
+    return _advance(reader, series, state, since, time, births) if since < time else state
 
 
 def delete_stale_states(store: Store, snapshot: Snapshot) -> None:
-    by_mark = {_mark(series): series for series in snapshot.histories}
+    by_mark = {_digest(series): series for series in snapshot.histories}
     for name in store.files.names("states"):
         mark, _, rest = name.partition("_")
-        if mark not in by_mark or f"states/{name}" != _path(snapshot, by_mark[mark], int(rest.partition("_")[0])):
+        time = int(rest.partition("_")[0]) if mark in by_mark else None
+        if time is None or not f"states/{name}".startswith(_path(snapshot, by_mark[mark], time, {})):
             store.files.delete(f"states/{name}")
+    for name in store.files.names("carried"):
+        parts = name.split("_")
+        if len(parts) != 3 or f"carried/{name}" != carried_path(snapshot, parts[0], int(parts[1])):
+            store.files.delete(f"carried/{name}")
 
 
-def _advance(reader: Reader, series: Series, state: pa.Table | None, start: int, before: int) -> pa.Table | None:
+def carried_path(snapshot: Snapshot, mark: str, time: int) -> str:
+    """`mark` stands for the look-backs, and for all that they depend on besides the blocks."""
+    return f"carried/{mark}_{time}_{_digest([block.name for block in snapshot.blocks if block.first < time])}"
+
+
+def _advance(
+    reader: Reader, series: Series, state: pa.Table | None, start: int, before: int, births: Births
+) -> pa.Table | None:
     chunks = reader.snapshot.histories[series].between(start, before - 1)
     if len(chunks) > 2 and not any({"key", "change"}.intersection(at.part.columns) for at in chunks):
         # Most often every node writes again in the last chunks, and then the others need not be read.
-        recent = _replay(reader, series, None, max(start, chunks[-2].chunk.first), before)
+        recent = _replay(reader, series, None, max(start, chunks[-2].chunk.first), before, births)
         if recent is not None and set(labels_of(recent, "node")).issuperset(n for at in chunks for n in at.part.nodes):
             return _last_of_each(recent if state is None else concat_writes([state, recent]))
-    return _replay(reader, series, state, start, before)
+    return _replay(reader, series, state, start, before, births)
 
 
-def _replay(reader: Reader, series: Series, state: pa.Table | None, start: int, before: int) -> pa.Table | None:
+def _replay(
+    reader: Reader, series: Series, state: pa.Table | None, start: int, before: int, births: Births
+) -> pa.Table | None:
     for tables in reader.scan([series], start, before - 1):
         writes = tables[series]
-        fold = _fold_changes if "change" in writes.column_names else _last_of_each
-        if fold is _last_of_each:
-            writes = fold(writes)  # first alone, so that little is left to copy
-        state = fold(writes if state is None else concat_writes([state, writes]))
+        if not (has_changes := "change" in writes.column_names):
+            writes = _last_of_each(writes)  # first alone, so that little is left to copy
+        writes = writes if state is None else concat_writes([state, writes])
+        state = _fold_changes(writes, births) if has_changes else _last_of_each(writes)
     return state
 
 
@@ -103,11 +125,13 @@ def _last_of_each(writes: pa.Table) -> pa.Table:
     return state
 
 
-def _fold_changes(writes: pa.Table) -> pa.Table:
-    standing, written = Standing(), {}
+def _fold_changes(writes: pa.Table, births: Births) -> pa.Table:
+    standing, written = Standing(), dict[tuple[str, str | None], int]()
     slots = zip(labels_of(writes, "node"), labels_of(writes, "key"), strict=True)
     rows = zip(slots, times_of(writes).tolist(), changes_of(writes), values_of(writes), strict=True)
     for slot, time, change, value in rows:
+        if (born := births.get(slot[0])) and bisect_right(born, written.get(slot, time)) < bisect_right(born, time):
+            standing.apply(slot, None, None)
         standing.apply(slot, change, value)
         written[slot] = time
     latest = sorted(written, key=written.__getitem__)
@@ -116,25 +140,31 @@ def _fold_changes(writes: pa.Table) -> pa.Table:
     return make_writes(time=[written[slot] for slot in latest], node=nodes, key=keys, **values)
 
 
-def _mark(series: Series) -> str:
-    return hashlib.blake2b(msgspec.json.encode(series), digest_size=12).hexdigest()
+def _digest(content: object) -> str:
+    return hashlib.blake2b(msgspec.json.encode(content, order="sorted"), digest_size=12).hexdigest()
 
 
-def _path(snapshot: Snapshot, series: Series, time: int) -> str:
-    return f"states/{_mark(series)}_{time}_{snapshot.histories[series].digest_before(time)}"
+def _path(snapshot: Snapshot, series: Series, time: int, births: Births) -> str:
+    earlier = {node: some for node, times in births.items() if (some := times[: bisect_right(times, time - 1)])}
+    path = f"states/{_digest(series)}_{time}_{snapshot.histories[series].digest_before(time)}"
+    return f"{path}_{_digest(earlier)}" if earlier else path
 
 
-def _save(store: Store, path: str, state: pa.Table) -> None:
+def save_table(store: Store, path: str, state: pa.Table) -> bool:
+    """Tell whether it was saved. A store that is read-only or full still answers, only more slowly."""
     sink = pa.BufferOutputStream()
     options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
     with pa.ipc.new_stream(sink, state.schema, options=options) as writer:
         writer.write_table(state)
     data = sink.getvalue().to_pybytes()
-    with contextlib.suppress(OSError):  # a store that is read-only or full still answers, only more slowly
+    try:
         store.files.publish(path, zlib.crc32(data).to_bytes(4, "little") + data)
+    except OSError:
+        return False
+    return True
 
 
-def _load(store: Store, path: str) -> pa.Table | None:
+def load_table(store: Store, path: str) -> pa.Table | None:
     def decode() -> pa.Table:
         data = memoryview(store.files.read(path))
         if data[:4] != zlib.crc32(data[4:]).to_bytes(4, "little") or len(data) == 4:

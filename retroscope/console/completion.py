@@ -18,10 +18,12 @@ from retroscope.rql.check.forms import FUNCTIONS
 from retroscope.rql.check.names import spell
 from retroscope.rql.syntax.unfinished import keywords, read
 
+LABELS = ("LABEL", "PATTERN")  # the terminals for a log or a node without quotes
+
 _MOST_OFFERED = 500
 _WIDEST_CELLS = 50
 _LABEL = re.compile(r"\w[-\w.:@]*")
-_PHRASES = {"PER": "PER KEY", "ON": "ON TIME", "ORDER": "ORDER BY"}
+_PHRASES = {"PER": "PER KEY", "LIVE": "LIVE NODES", "ON": "ON TIME", "ORDER": "ORDER BY"}
 _QUOTES = "\"'`"
 
 
@@ -54,6 +56,12 @@ class RqlCompleter(Completer):
     def _offers(self, before: str, typed: str, query: str) -> Iterator[Offer]:
         reading = read(before)
         expected = reading.expected()
+        last = reading.tokens[-1].type if reading.tokens else ""
+        if last == "_TO" and "NAME" in expected:  # a window's far end, which the grammar takes for any value
+            yield Offer("INF", "INF")
+            return
+        if "FOR" in expected and last != "DURATION":  # the grammar also lets any argument begin a window
+            expected.discard("TO")
         yield from _stored_names(self._overview(), reading.tokens, expected, typed, query)
         if typed.startswith(tuple(_QUOTES)):
             return
@@ -74,7 +82,7 @@ def _typed(before: str) -> str | None:
         return None
     if last.kind in ("string", "quoted"):
         return last.text if last.text.count(last.text[0]) % 2 else None
-    if (tokens := read(before).tokens) and tokens[-1].type == "LABEL" and tokens[-1].end_pos == len(before):
+    if (tokens := read(before).tokens) and tokens[-1].type in LABELS and tokens[-1].end_pos == len(before):
         return str(tokens[-1])
     return last.text if last.kind in ("word", "number") else ""
 
@@ -84,9 +92,10 @@ def _stored_names(
 ) -> Iterator[Offer]:
     kinds = [token.type for token in tokens]
     nodes = sorted((node.name for node in overview.nodes), key=natural)
-    if "LABEL" in expected:
-        kind, names = ("node", nodes) if "_AT" in kinds else ("log", [log.name for log in overview.logs])
-        yield from (Offer(name, spell_label(name), kind) for name in names)
+    if "PATTERN" in expected:
+        yield from (Offer(name, _spell_node(name), "node") for name in nodes)
+    elif "LABEL" in expected:
+        yield from (Offer(log.name, spell_label(log.name), "log") for log in overview.logs)
     elif kinds[-1:] == ["LSQB"]:
         yield from (Offer(name, _string(name), "node") for name in nodes)
     elif typed.startswith(('"', "'")):
@@ -131,8 +140,13 @@ def _given_names(tokens: Sequence[Token]) -> list[str]:
 
 
 def spell_label(name: str) -> str:
-    """Write a log's or a node's name as FROM and AT NODES take it."""
+    """Write a log's name as FROM takes it."""
     return name if _LABEL.fullmatch(name) else _string(name)
+
+
+def _spell_node(name: str) -> str:
+    """A list of nodes may be empty, so a bare keyword there would begin the next clause."""
+    return _string(name) if name.upper() in keywords() else spell_label(name)
 
 
 def _string(text: str) -> str:

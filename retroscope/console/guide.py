@@ -35,10 +35,19 @@ _KEYS = {
 }
 _FORM = """\
   [EXPLAIN | WATCH] SELECT item [AS name], ... FROM log, ...
-  [PER KEY] [WHEN condition] [AT NODES name, ...]
+  [PER KEY] [WHEN condition]
+  [AT [LIVE] NODES [name, web-*, ...] [EXCEPT name, ...]]
   [ON TIME t [TO t] | LAST 5m]
-  [EPISODES [LASTING 1s] | SUMMARY [EVERY 1m]]
+  [EPISODES [LASTING 1s]] [SUMMARY [EVERY 1m] [PERCENTILES 50, 99]]
   [ORDER BY name [DESC]] [LIMIT n];"""
+_LOOKING_BACK = {
+    "ONCE(p, 5s)": "p held at some time in the last 5 s; ALWAYS, at all times",
+    "SINCE(p, q, 5s)": "p has held since q did, in the last 5 s",
+    "1s TO 5s": "In place of 5s, a window with two ends. Or 1s TO INF",
+    "PREV(e, 5s)": "e 5 s ago. PREV(e) is e at the cut before",
+    "LAST_WHEN(e, p)": "e when p last held",
+    "AGE(x[n]) > 5s": "Node n last wrote x more than 5 s ago",
+}
 
 
 def greeting(overview: Overview) -> Iterator[Text]:
@@ -55,7 +64,8 @@ def help_lines(overview: Overview) -> Iterator[Text]:
     yield Text("Queries", "bold")
     yield Text(_FORM)
     yield from (Text(f"  {example}", "cyan") for example in _examples(overview))
-    for title, entries in (("Commands", COMMANDS.values()), ("Keys", _KEYS.items())):
+    sections = ("Looking back", _LOOKING_BACK.items()), ("Commands", COMMANDS.values()), ("Keys", _KEYS.items())
+    for title, entries in sections:
         yield Text(title, "bold")
         yield from (Text(f"  {form:<17}{purpose}") for form, purpose in entries)
 

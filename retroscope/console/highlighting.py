@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator
 
 from prompt_toolkit.document import Document
@@ -9,6 +10,7 @@ from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.formatted_text.utils import split_lines
 from prompt_toolkit.lexers import Lexer
 
+from retroscope.console.completion import LABELS
 from retroscope.console.lexemes import lexemes, spans
 from retroscope.rql.check.forms import FUNCTIONS
 from retroscope.rql.syntax.unfinished import keywords, read
@@ -37,11 +39,15 @@ def _visible(text: str) -> str:
 
 def _classified(query: str) -> Iterator[tuple[str, str]]:
     """A word such as `last` is a keyword, unless the grammar reads it as a name or as a part of one."""
-    names = (token for token in read(query).tokens if token.type in ("NAME", "LABEL"))
+    tokens = read(query).tokens
+    names = (token for token in tokens if token.type in ("NAME", *LABELS))
+    far_ends = {token.start_pos for before, token in itertools.pairwise(tokens) if before.type == "_TO"}
     in_names = {(token.start_pos or 0) + offset for token in names for offset in range(len(token))}
     for kind, start, text in lexemes(query):
         if text.upper() in FUNCTIONS and query.startswith("(", start + len(text)):
             yield "function", text
+        elif start in far_ends and text.upper() == "INF":
+            yield "keyword", text
         elif start in in_names:
             yield "word", text
         else:

@@ -92,7 +92,7 @@ def _line_of(text: str, pattern: str, start: int) -> int:
 
 def _check_query(text: str) -> None:
     _, items, _, _, _, _, time_range, shape, order, limit = parse(text).parts
-    for clause in (time_range, shape.kind != "episodes" and shape, order, limit):
+    for clause in (time_range, shape.part("summary"), order, limit):
         if clause:
             raise QueryError("a monitor has no time range, SUMMARY, ORDER BY or LIMIT", text, clause.span)
     if len(items.parts) > MOST_ITEMS:

@@ -58,7 +58,7 @@ def _exact_type(column: Column) -> pa.DataType | None:
     if column.form == "time":
         return _TIME
     if column.form == "duration":
-        return pa.int64()
+        return pa.float64() if column.types == Type.FLOAT else pa.int64()
     if column.types == Type.INT | Type.FLOAT and column.magnitude <= 2**53:
         return pa.float64()
     if column.types == Type.INT and column.form == "value" and column.magnitude >= 2**63:

@@ -47,8 +47,9 @@ def entry_of(row: Row, before: Row | None, columns: Sequence[Column], *, brief: 
         if column.form == "time":
             first[name, None] = Cell(value or ("still open" if name == "end" else ABSENT), whole=True)
         elif column.form == "duration":
-            at_least = "≥" if row.get("end") is None else ""
-            first[name, None] = Cell(at_least + _duration(value, brief), number=value, whole=True)
+            at_least = "≥" if name == "duration_ns" and row.get("end") is None else ""
+            text = ABSENT if value is None else at_least + _duration(round(value), brief)  # a mean is a float
+            first[name, None] = Cell(text, number=value, whole=True)
         elif column.form == "value":
             first[name, None] = _cell(value, earlier if is_cut else value)
         elif column.form == "nodes":
@@ -56,6 +57,11 @@ def entry_of(row: Row, before: Row | None, columns: Sequence[Column], *, brief: 
         else:
             _add_keys(entry, name, _by_key(value or {}), _by_key(earlier or {}), _KEYS_IN_ROW if brief else None)
     return entry
+
+
+def title_of(column: Column) -> str:
+    """A duration's cells carry their own unit."""
+    return printable(column.name.replace("_ns", "") if column.form == "duration" else column.name)
 
 
 def _duration(ns: int, brief: bool) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from rich.cells import cell_len
 from rich.segment import Segment
 
-from retroscope.output.cells import ABSENT, MARK, Cell, Entry, Slot
+from retroscope.output.cells import ABSENT, MARK, Cell, Entry, Slot, title_of
 from retroscope.output.terminal import BOLD, CHANGED, DIM, Line
 from retroscope.output.text import printable, shorten
 from retroscope.rql.columns import Column
@@ -140,7 +140,7 @@ def _group(
             widest = min(widest, _WIDEST_PADDING)
         right = all(cell.number is not None or cell.text == ABSENT for cell in found)
         lanes.append(_Lane((name, node), heading, max(widest, cell_len(heading)), right, date))
-    group = _Group(printable(name.removesuffix("_ns") if column.form == "duration" else name), lanes)
+    group = _Group(title_of(column), lanes)
     if cut_to is not None:
         group.title = shorten(group.title, max(group.width, cut_to, 20))
     spare, rest = divmod(max(cell_len(group.title) - group.width, 0), len(lanes))

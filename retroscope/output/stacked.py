@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from rich.cells import cell_len
 from rich.segment import Segment
 
-from retroscope.output.cells import MARK, Cell, Entry
+from retroscope.output.cells import MARK, Cell, Entry, title_of
 from retroscope.output.terminal import BOLD, CHANGED, DIM, Line
 from retroscope.output.text import ELLIPSIS, count, natural, printable, shorten
 from retroscope.rql.columns import Column
@@ -23,7 +23,7 @@ def stacked_lines(entry: Entry, columns: Sequence[Column], room: int) -> Iterato
     singles: list[Line] = []
     variables: list[tuple[str, dict[str, Cell]]] = []
     for column in columns:
-        name = printable(column.name.removesuffix("_ns") if column.form == "duration" else column.name)
+        name = title_of(column)
         for cells in entry.lines:
             single = cells.get((column.name, None))
             if column.form in ("nodes", "keys"):

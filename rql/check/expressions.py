@@ -5,13 +5,24 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from retroscope.rql.check.forms import FUNCTIONS, SET_OPERATORS, as_set, balanced, gives_set, may_be_collection, negated
+from retroscope.rql.check.ages import with_age_bounds
+from retroscope.rql.check.forms import (
+    FUNCTIONS,
+    LOOK_BACKS,
+    SET_OPERATORS,
+    as_set,
+    balanced,
+    gives_set,
+    may_be_collection,
+    negated,
+)
 from retroscope.rql.check.names import Names
 from retroscope.rql.check.scope import Alias, Binding, Scope
 from retroscope.rql.errors import quote, shorten, unknown
 from retroscope.rql.syntax.errors import HABITS, habit_message, not_a_number
 from retroscope.rql.syntax.parser import MAX_NESTING, TOO_NESTED, Syntax
-from retroscope.rql.tree import NODES, NULL, Bound, Const, Each, Expr, Op, Span, Var, children
+from retroscope.rql.times import has_unit
+from retroscope.rql.tree import INFINITE_NS, NODES, NULL, Bound, Const, Each, Expr, Op, Span, Var, children
 
 MAX_DEPTH = 60
 MAX_PARTS = 10_000
@@ -29,15 +40,15 @@ class Resolver:
         self._parts = 0
         self._nesting = 0
 
-    def whole(self, syntax: Syntax, *, items_before: int, may_be_variable: bool) -> Expr:
+    def whole(self, syntax: Syntax, *, items_before: int, is_item: bool) -> Expr:
         """Check an item or a condition."""
-        expr = (self._value_or_variable if may_be_variable else self._value)(syntax, Scope(items_before))
+        expr = (self._value_or_variable if is_item else self._value)(syntax, Scope(items_before))
         level = [expr]
         for _ in range(MAX_DEPTH + 1):
             level = [child for parent in level for child in children(parent)]
         if level:
             raise self._error(_TOO_DEEP, syntax)
-        return expr
+        return with_age_bounds(expr, self._names.text, is_shown=is_item)
 
     def _value(self, syntax: Syntax, scope: Scope) -> Expr:
         return self._single(self._collection(syntax, scope), syntax)
@@ -87,9 +98,12 @@ class Resolver:
                 return Const(kind == "TRUE")
             case "null":
                 return NULL
+            case "DURATION" if has_unit(syntax.text):
+                return Const(self._names.duration_ns(syntax))
             case "DURATION":
-                advice = "in an expression, a duration can only be the window of ONCE or ALWAYS"
-                raise self._error(f"{not_a_number(syntax.text)} ({advice})", syntax)
+                raise self._error(f"{not_a_number(syntax.text)}, or a duration like 250ms, 5s or 2m", syntax)
+            case "window":
+                raise self._error("a window is the last argument of ONCE, ALWAYS or SINCE", syntax)
             case "nodes":
                 return Op("nodes", (), span)
             case "NAME":
@@ -145,7 +159,7 @@ class Resolver:
         if (tree_name := scope.tree_names.get(name.text)) is not None:
             if tree_name in scope.present_only:
                 raise self._error(
-                    f"{quote(name.text)} is a value at this cut, so PREV, ONCE, ALWAYS and SINCE cannot use it; "
+                    f"{quote(name.text)} is a value at this cut, so a look-back such as PREV or ONCE cannot use it; "
                     "bind a node instead, as in EXISTS n IN NODES : (x[n] < PREV(x[n]))",
                     name,
                 )
@@ -223,19 +237,28 @@ class Resolver:
             forms = " or ".join(f"{function}({', '.join(form)})" for form in FUNCTIONS[function])
             advice = f"; for several values write {function}({{a, b}})" if function in ("MIN", "MAX") else ""
             raise self._error(f"wrong number of arguments; the form is {forms}{advice}", syntax)
-        if function in ("PREV", "ONCE", "ALWAYS", "SINCE"):
+        if function in LOOK_BACKS:
             scope = scope.looking_back()
         args: list[Expr] = []
         for letter, argument in zip(form, arguments, strict=True):
             if letter == "d":
                 args.append(Const(self._names.duration_ns(argument)))
+            elif letter == "w":
+                window = self._names.window_ns(argument)
+                args += map(Const, window if window != (0, INFINITE_NS) else ())
+            elif function == "AGE":
+                args.append(self._written(argument, scope))
             else:
                 args.append((self._collection if letter == "s" else self._value)(argument, scope))
         match function:
             case "NODE":
                 return self._node_of(args[0], syntax, scope)
-            case "ALIVE":
-                return Op("alive", (self._as_node(args[0], arguments[0]),), syntax.span)
+            case "KEY":
+                return self._key_of(args[0], syntax, scope)
+            case "ALIVE" | "RUN":
+                return Op(function.lower(), (self._as_node(args[0], arguments[0]),), syntax.span)
+            case "PREV" if len(args) == 2:
+                return Op("delay", tuple(args), syntax.span)
             case "ALWAYS":
                 return negated(Op("once", (Op("not", (args[0],), arguments[0].span), *args[1:]), syntax.span), True)
         return Op("sum" if function == "NODESUM" else function.lower(), tuple(args), syntax.span)
@@ -243,11 +266,10 @@ class Resolver:
     def _node_of(self, expr: Expr, call: Syntax, scope: Scope) -> Expr:
         """Follow a bound name back through its sources to the node that it came from."""
         while isinstance(expr, Bound):
-            binding = scope.bindings[expr.name]
-            source = self._collection(binding.source, replace(binding.scope, taken=scope.taken))
+            source = self._source_of(expr, scope)
             if isinstance(source, Var):
                 return Op("node", (expr,), call.span)
-            if binding.over_nodes:
+            if scope.bindings[expr.name].over_nodes:
                 return expr
             while isinstance(source, Op) and source.name == "item":
                 source = source.args[0]
@@ -255,6 +277,31 @@ class Resolver:
                 return source.args[1]
             expr = source
         raise self._error("NODE takes a name bound over a variable, as in EXISTS v IN x : (NODE(v) = leader[n])", call)
+
+    def _key_of(self, expr: Expr, call: Syntax, scope: Scope) -> Expr:
+        while isinstance(expr, Bound):
+            source = self._source_of(expr, scope)
+            if isinstance(source, Var):
+                return Op("key", (expr,), call.span) if self._names.catalog.variables[source].keys else NULL
+            while isinstance(source, Op) and source.name == "item":
+                source = source.args[0]
+            expr = source
+        raise self._error('KEY takes a name bound over a variable, as in EXISTS v IN x : (KEY(v) = "/a")', call)
+
+    def _written(self, syntax: Syntax, scope: Scope) -> Expr:
+        """Check the argument of AGE."""
+        expr = self._collection(syntax, scope)
+        if isinstance(expr, Var):
+            name = shorten(self._names.source(syntax))
+            advice = f"AGE({name}[node]), EXISTS v IN {name} : (AGE(v) > 2s) or MAX(AGE(v) FOR v IN {name})"
+            raise self._error(f"{name} has a value on each node, and each has its own age; write {advice}", syntax)
+        if isinstance(self._source_of(expr, scope), Var) if isinstance(expr, Bound) else _is_read(expr):
+            return expr
+        raise self._error("AGE takes a value as it was written: AGE(x[n]), or AGE(v) for v bound over x", syntax)
+
+    def _source_of(self, name: Bound, scope: Scope) -> Expr:
+        binding = scope.bindings[name.name]
+        return self._collection(binding.source, replace(binding.scope, taken=scope.taken))
 
     def _bind(self, names: Sequence[Syntax], source: Syntax, scope: Scope) -> tuple[list[tuple[str, Expr]], Scope]:
         """Return each name's tree name and source, and the scope in which they are bound."""
@@ -288,6 +335,10 @@ class Resolver:
         for tree_name, members in reversed(ranges):
             expr = Op("exists", (Each(tree_name, members, expr),), syntax.span)
         return Op("not", (expr,), syntax.span) if word.kind == "FORALL" else expr
+
+
+def _is_read(expr: Expr) -> bool:
+    return isinstance(expr, Op) and expr.name == "at"
 
 
 def _is_node(expr: Expr, syntax: Syntax, scope: Scope) -> bool:

@@ -8,20 +8,23 @@ from retroscope.rql.catalog import Catalog, Type
 from retroscope.rql.tree import Const, Expr, Op, Span, Var
 
 _AGGREGATES = ("COUNT", "SUM", "MIN", "MAX", "AVG", "CARDINALITY", "FLATTEN")
-# For each function, the ways to call it. `s` is a collection, `d` a duration, and any other letter one value.
+# The ways to call each function. `s` is a collection, `d` a duration, `w` a window, and any other letter a value.
 FUNCTIONS = {
     **dict.fromkeys([*_AGGREGATES, "NODESUM"], ("s",)),
-    **dict.fromkeys(["ABS", "FLOOR", "CEIL", "PREV"], ("e",)),
-    **dict.fromkeys(["ONCE", "ALWAYS"], ("p", "pd")),
+    **dict.fromkeys(["ABS", "FLOOR", "CEIL"], ("e",)),
+    **dict.fromkeys(["ONCE", "ALWAYS"], ("p", "pw")),
+    **dict.fromkeys(["ALIVE", "RUN"], ("n",)),
+    **dict.fromkeys(["NODE", "KEY", "AGE"], ("v",)),
     "KTH": ("sk",),
-    "SINCE": ("pq",),
-    "ALIVE": ("n",),
-    "NODE": ("v",),
+    "PREV": ("e", "ed"),
+    "SINCE": ("pq", "pqw"),
+    "LAST_WHEN": ("ep",),
 }
+LOOK_BACKS = ("PREV", "ONCE", "ALWAYS", "SINCE", "LAST_WHEN")
 SET_OPERATORS = {
     "UNION": "union",
     "INTERSECT": "intersect",
-    "EXCEPT": "except",
+    "DIFFERENCE": "except",
     "ISSUBSET": "subset",
     "ISPROPSUBSET": "propersubset",
 }
@@ -52,5 +55,5 @@ def may_be_collection(expr: Expr, catalog: Catalog) -> bool:
     if isinstance(expr, Op) and expr.name == "at" and isinstance(variable := expr.args[0], Var):
         return Type.OTHER in catalog.variables[variable].types
     if isinstance(expr, Op):
-        return gives_set(expr) or expr.name in ("item", "if", "prev")
+        return gives_set(expr) or expr.name in ("item", "if", "prev", "delay", "last_when")
     return not isinstance(expr, Const)

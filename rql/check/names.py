@@ -9,7 +9,7 @@ from retroscope.rql.catalog import Catalog
 from retroscope.rql.errors import QueryError, UnknownName, quote, shorten, unknown
 from retroscope.rql.syntax.parser import PLAIN_DASHES, Syntax
 from retroscope.rql.times import parse_duration, parse_time, storable
-from retroscope.rql.tree import Var
+from retroscope.rql.tree import INFINITE_NS, NodeNames, Var
 
 _INT64 = range(-(2**63), 2**63)
 
@@ -67,6 +67,18 @@ class Names:
             raise self.missing(unknown("node", str(name), self.nodes), culprit)
         return str(name)
 
+    def node_names(self, listed: Iterable[Syntax]) -> NodeNames:
+        """In a name without quotes, `*` stands for any text."""
+        names, patterns = set(), []
+        for each in listed:
+            if each.kind != "LABEL" or "*" not in each.text:
+                names.add(self.node(each.text, each))
+            elif any(node in NodeNames(patterns=(each.text,)) for node in self.nodes):
+                patterns.append(each.text)
+            else:
+                raise self.missing(f"no node of these logs matches {quote(each.text)}", each)
+        return NodeNames(frozenset(names), tuple(patterns))
+
     def number(self, token: Syntax, *, sign: int = 1) -> int | float:
         if not token.text.isdigit():
             if math.isinf(value := float(token.text)):
@@ -90,6 +102,18 @@ class Names:
         except ValueError as error:
             raise self.error(str(error), token) from None
 
+    def window_ns(self, syntax: Syntax) -> tuple[int, int]:
+        """Return the near and the far end of `d`, `a TO b` or `a TO INF`."""
+        if syntax.kind != "window":
+            if _is_infinity(syntax):
+                raise self.error("leave the window out to look back for ever, or write one like 5s TO INF", syntax)
+            return 0, self.duration_ns(syntax)
+        near, far = syntax.parts
+        ends = self.duration_ns(near), INFINITE_NS if _is_infinity(far) else self.duration_ns(far)
+        if ends[0] > ends[1]:
+            raise self.error(f"a window's shorter duration comes first, as in {far.text} TO {near.text}", syntax)
+        return ends
+
     def time_ns(self, token: Syntax) -> int:
         try:
             if token.kind == "STRING":
@@ -98,6 +122,10 @@ class Names:
         except ValueError as error:
             unit = "" if token.kind == "STRING" else "; a number counts milliseconds since 1970"
             raise self.error(f"{error}{unit}", token) from None
+
+
+def _is_infinity(syntax: Syntax) -> bool:
+    return syntax.kind == "NAME" and syntax.text.upper() == "INF"
 
 
 def spell(name: str) -> str:

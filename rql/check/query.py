@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from decimal import Decimal
 
 from retroscope.rql.catalog import Catalog
 from retroscope.rql.check.expressions import Resolver
@@ -11,7 +12,9 @@ from retroscope.rql.check.scope import Alias
 from retroscope.rql.errors import QueryError, quote
 from retroscope.rql.syntax.parser import Syntax, parse
 from retroscope.rql.times import LARGEST_NS, format_time
-from retroscope.rql.tree import Const, Episodes, Expr, Item, Order, Query, Summary, Var, walk
+from retroscope.rql.tree import Const, Episodes, Expr, Item, NodeChoice, Order, Query, Summary, Var, walk
+
+MOST_PERCENTILES = 20
 
 
 def check(text: str, catalog: Catalog, *, now: int, ahead_ns: int = 0, watches: bool = False) -> Query:
@@ -37,7 +40,7 @@ def check(text: str, catalog: Catalog, *, now: int, ahead_ns: int = 0, watches: 
     _check_columns(items, places, own_columns, shape, names)
     condition: Expr = Const(True)
     if when:
-        condition = resolver.whole(when.parts[0], items_before=len(items), may_be_variable=False)
+        condition = resolver.whole(when.parts[0], items_before=len(items), is_item=False)
 
     roots = [condition, *(item.expr for item in items)]
     variables = sorted({part for root in roots for part in walk(root) if isinstance(part, Var)})
@@ -55,7 +58,8 @@ def check(text: str, catalog: Catalog, *, now: int, ahead_ns: int = 0, watches: 
         variables=tuple(variables),
         when=condition,
         per_key=bool(per_key),
-        nodes=frozenset(names.node(node.text, node) for node in at.parts) or None,
+        nodes=_node_choice(at, names),
+        live=bool(at.part("LIVE")),
         start=start,
         end=end if time_range.kind != "last" else None if watches else now + ahead_ns,
         shape=shape,
@@ -71,8 +75,16 @@ def _check_watchable(text: str, mode: Syntax, shape: Syntax, order: Syntax) -> N
         raise QueryError("EXPLAIN cannot be watched", text, mode.span)
     if order:
         raise QueryError("WATCH gives rows as they happen, so it cannot have ORDER BY", text, order.span)
-    if shape and shape.kind != "episodes" and not shape.parts[0]:
-        raise QueryError("under WATCH, a SUMMARY needs buckets: add EVERY 1s", text, shape.span)
+    if (summary := shape.part("summary")) and not summary.parts[0]:
+        raise QueryError("under WATCH, a SUMMARY needs buckets: add EVERY 1s", text, summary.span)
+
+
+def _node_choice(clause: Syntax, names: Names) -> NodeChoice:
+    chosen, hidden = clause.part("chosen"), clause.part("hidden")
+    choice = NodeChoice(names.node_names(chosen.parts) if chosen else None, names.node_names(hidden.parts))
+    if hidden and not any(node in choice for node in names.nodes):
+        raise names.missing("EXCEPT leaves no node to look at", hidden)
+    return choice
 
 
 def _aliases(items: Sequence[Syntax], names: Names) -> dict[str, Alias]:
@@ -85,7 +97,7 @@ def _aliases(items: Sequence[Syntax], names: Names) -> dict[str, Alias]:
 
 def _item(item: Syntax, position: int, resolver: Resolver, names: Names) -> Item:
     syntax, alias = item.parts
-    expr = resolver.whole(syntax, items_before=position, may_be_variable=True)
+    expr = resolver.whole(syntax, items_before=position, is_item=True)
     return Item(_column_name(alias or syntax, names), expr)
 
 
@@ -118,7 +130,7 @@ def _own_columns(shape: Episodes | Summary | None, *, per_key: bool) -> set[str]
 def _check_columns(
     items: Sequence[Item], places: Sequence[Syntax], own: set[str], shape: Episodes | Summary | None, names: Names
 ) -> None:
-    suffixes = () if shape is None else ("min", "max") if isinstance(shape, Episodes) else ("min", "max", "mean")
+    suffixes = () if shape is None else ("min", "max") if isinstance(shape, Episodes) else shape.suffixes
     taken = own | {f"{item.name}_{suffix}" for item in items if not isinstance(item.expr, Var) for suffix in suffixes}
     for item, place in zip(items, places, strict=True):
         if item.name in taken:
@@ -131,14 +143,26 @@ def _taken(column: str) -> str:
 
 
 def _shape(clause: Syntax, names: Names) -> Episodes | Summary | None:
-    if not clause:
-        return None
-    duration_ns = names.duration_ns(clause.parts[0]) if clause.parts[0] else None
-    if clause.kind == "episodes":
-        return Episodes(duration_ns or 0)
-    if duration_ns == 0:
-        raise names.error("EVERY needs a duration longer than zero", clause.parts[0])
-    return Summary(duration_ns)
+    summary = _summary(clause.part("summary"), names) if clause.part("summary") else None
+    if not (episodes := clause.part("episodes")):
+        return summary
+    return Episodes(names.duration_ns(episodes.parts[0]) if episodes.parts[0] else 0, summary)
+
+
+def _summary(clause: Syntax, names: Names) -> Summary:
+    every, listed = clause.parts
+    if (every_ns := names.duration_ns(every) if every else None) == 0:
+        raise names.error("EVERY needs a duration longer than zero", every)
+    percentiles: list[Decimal] = []
+    for token in listed.parts:
+        if not 0 <= (number := names.number(token)) <= 100 or round(number, 9) != number:
+            raise names.error("a percentile is from 0 to 100, with up to nine decimals, such as 99.9", token)
+        if (percentile := Decimal(str(number))) in percentiles:
+            raise names.error(f"the percentile {token.text} is listed twice", token)
+        if len(percentiles) == MOST_PERCENTILES:
+            raise names.error(f"there are more than the limit of {MOST_PERCENTILES} percentiles", token)
+        percentiles.append(percentile)
+    return Summary(every_ns, tuple(percentiles))
 
 
 def _time_range(clause: Syntax, names: Names, now: int) -> tuple[int | None, int | None]:

@@ -31,7 +31,14 @@ class Facts:
 
 Scope = Mapping[str, Facts]
 NumberKind = Literal["always", "maybe", "never"]
-_UNKNOWN = Facts(ANYTHING, math.inf)
+_RESULTS = {
+    **dict.fromkeys(["isnull", "alive"], Facts(Type.BOOL)),
+    **dict.fromkeys(["node", "key"], Facts(Type.TEXT)),
+    **dict.fromkeys(["age", "aged"], Facts(Type.INT, 2.0**62)),
+    **dict.fromkeys(["now", "written"], Facts(Type.INT, 2.0**61)),  # only their difference is used, which is an age
+    "run": Facts(Type.INT, _MOST_MEMBERS),
+    "item": Facts(ANYTHING, math.inf),
+}
 
 
 class Typer:
@@ -128,6 +135,10 @@ class Typer:
         return max(self.node_count, 1) if by_node else _MOST_MEMBERS
 
 
+def as_nodes(names: Iterable[str]) -> Scope:
+    return dict.fromkeys(names, Facts(Type.TEXT))
+
+
 def number_kind(expr: Expr, catalog: Catalog) -> NumberKind:
     """Tell whether an item is a single number, which decides its columns under EPISODES and SUMMARY."""
     types = Typer(catalog).facts(expr, {}).types
@@ -163,15 +174,16 @@ def _scalar(expr: Op, args: list[Facts]) -> Facts:
         misfit = name in ORDERINGS and not _ordered(both.types)
         return Facts(Type.BOOL if given else NOTHING, 0, both.may_fault or misfit)
     if name in ("not", "and", "or", "holds", "once", "since"):
-        conditions = args[0] if name == "once" else both
+        conditions = _either(args[: 1 if name == "once" else 2])
         return Facts(Type.BOOL, 0, both.may_fault or conditions.types not in Type.BOOL)
     if name == "if":
         branches = _either(args[1:])
         return Facts(branches.types, branches.magnitude, both.may_fault or args[0].types not in Type.BOOL)
-    if name in ("prev", "asset", "attempt"):
-        return both
-    result = {"isnull": Facts(Type.BOOL), "alive": Facts(Type.BOOL), "node": Facts(Type.TEXT), "item": _UNKNOWN}
-    known = result.get(name, Facts(Type.OTHER))
+    if name in ("prev", "delay", "asset", "attempt"):
+        return args[0]
+    if name == "last_when":
+        return Facts(args[0].types, args[0].magnitude, both.may_fault or args[1].types not in Type.BOOL)
+    known = _RESULTS.get(name, Facts(Type.OTHER))
     return Facts(known.types, known.magnitude, both.may_fault)
 
 

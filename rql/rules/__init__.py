@@ -9,6 +9,7 @@ error either. The rules add these operators to those of `rql.tree`:
 | `holders(x)` | The nodes, or (node, key) pairs, that have a value of x. With NODES, it is a *domain*. |
 | `holds(p)` | p is true: never NULL. |
 | `tuple(a, ...)` | The values together; NULL if any is. |
+| `now`, `written(at)` | The time of the cut, and that of the write which `at` reads. |
 | `running F(each)` | The aggregate F, kept up to date at each write. Its element reads only its own member. |
 | `running pairs(each)` | Two nested `exists`, whose body reads only the two members. |
 """
@@ -17,7 +18,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from retroscope.rql.check.types import Scope, Typer
+from retroscope.rql.check.types import Scope, Typer, as_nodes
 from retroscope.rql.rules.domains import variables_as_generators
 from retroscope.rql.rules.quantifiers import (
     agreeing_pairs_as_counts,
@@ -25,9 +26,9 @@ from retroscope.rql.rules.quantifiers import (
     negations_inward,
     quantifiers_as_aggregates,
 )
-from retroscope.rql.rules.running import averages_as_sums, running_aggregates, running_pairs
+from retroscope.rql.rules.running import ages_as_times, averages_as_sums, running_aggregates, running_pairs
 from retroscope.rql.rules.sets import aggregates_without_sets, membership_as_exists
-from retroscope.rql.tree import Each, Expr, map_children
+from retroscope.rql.tree import Each, Expr, free_names, map_children
 
 Rule = Callable[[Expr, Typer, Scope], Expr | None]
 
@@ -36,6 +37,7 @@ RULES: tuple[Rule, ...] = (
     aggregates_without_sets,
     membership_as_exists,
     averages_as_sums,
+    ages_as_times,
     negations_inward,
     agreeing_pairs_as_counts,
     drop_idle_inequality,
@@ -46,10 +48,10 @@ RULES: tuple[Rule, ...] = (
 
 
 def rewrite(expr: Expr, typer: Typer, rules: tuple[Rule, ...] = RULES) -> tuple[Expr, list[str]]:
-    """Return the new expression, and the names of the rules that changed it."""
-    applied = []
+    """Return the new expression, and the names of the rules that changed it. Any free name must be a node."""
+    applied, scope = [], as_nodes(free_names(expr))
     for rule in rules:
-        before, expr = expr, _bottom_up(rule, expr, typer, {})
+        before, expr = expr, _bottom_up(rule, expr, typer, scope)
         applied += [rule.__name__] * (expr != before)
     return expr, applied
 

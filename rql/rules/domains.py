@@ -19,6 +19,8 @@ def variables_as_generators(expr: Expr, typer: Typer, _: Scope) -> Expr | None:
             member = Bound(name)
 
             def restated(part: Expr) -> Expr:
+                if part == op("key", member):
+                    return part
                 if part == op("node", member):
                     return part if typer.by_pair(variable) else member
                 return op("at", variable, member) if part == member else map_children(part, restated)
@@ -39,12 +41,14 @@ def domain_variable(domain: Expr) -> Var | None:
 
 
 def is_local(expr: Expr, *members: str) -> bool:
-    """Tell whether `expr` depends on nothing but these members: their own variables, lives and pasts."""
+    """Tell whether `expr` depends only on these members' own variables, lives and pasts, and not on the time."""
 
     def reads_only_own(part: Expr) -> bool:
         match part:
-            case Op("at", (_, holder)) | Op("alive", (holder,)):
+            case Op("at", (_, holder)) | Op("alive" | "run", (holder,)):
                 return isinstance(holder, Bound) and holder.name in members
+            case Op("age" | "now"):
+                return False
             case Op(name) if is_domain(part) or (name in TEMPORAL and len(free_names(part)) != 1):
                 return False
         return all(map(reads_only_own, children(part)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from retroscope.rql.check.types import Scope, Typer
 from retroscope.rql.rules.domains import MEMBER, is_domain, is_local, renamed
 from retroscope.rql.rules.quantifiers import conjuncts, may_be_copied
-from retroscope.rql.tree import TEMPORAL, Each, Expr, Op, children, op, uses
+from retroscope.rql.tree import NULL, TEMPORAL, Each, Expr, Op, children, op, uses
 
 _COMMUTATIVE = frozenset({"=", "!=", "+", "*", "or", "union", "intersect"})
 _CAN_RUN = frozenset({"count", "exists", "sum", "min", "max", "kth", "cardinality"})
@@ -16,6 +16,23 @@ def averages_as_sums(expr: Expr, _: Typer, __: Scope) -> Expr | None:
     match expr:
         case Op("avg", (Each() | Op("set") as collection,)) if may_be_copied(collection):
             return Op("/", (Op("sum", (collection,), expr.span), op("count", collection)), expr.span)
+    return None
+
+
+def ages_as_times(expr: Expr, _: Typer, __: Scope) -> Expr | None:
+    """`MAX(AGE(v) FOR ...)` becomes `now - MIN(written(v) FOR ...)`, whose elements change only at a write."""
+
+    def written(age: Expr) -> Expr | None:
+        match age:
+            case Op("age", value):
+                return Op("written", value)
+            case Op("if", (test, then, otherwise)) if otherwise == NULL:
+                return (time := written(then)) and op("if", test, time, NULL)
+        return None
+
+    match expr:
+        case Op("min" | "max" as name, (Each(member, source, element),)) if time := written(element):
+            return op("-", op("now"), Op("max" if name == "min" else "min", (Each(member, source, time),), expr.span))
     return None
 
 

@@ -32,7 +32,7 @@ HABITS = {
     "CASE": "write condition ? a : b",
     "COALESCE": "write a IS NULL ? b : a",
     "LIKE": "compare whole texts with = or IN",
-    "EXCEPT": "write a \\ b",
+    "EXCEPT": "write a \\ b for sets, and AT NODES EXCEPT name to hide a node",
     "--": "a comment starts with #",
     "//": "a comment starts with #, and FLOOR(a / b) divides to a whole number",
     "≥": "write >=",
@@ -42,13 +42,14 @@ HABITS = {
 }
 
 _CLAUSES = ("SELECT", "FROM", "PER", "WHEN", "AT", "ON", "LAST", "EPISODES", "SUMMARY", "ORDER", "LIMIT")
-_CLAUSE_ORDER = "SELECT, FROM, PER KEY, WHEN, AT NODES, ON TIME or LAST, EPISODES or SUMMARY, ORDER BY, LIMIT"
+_CLAUSE_ORDER = "SELECT, FROM, PER KEY, WHEN, AT NODES, ON TIME or LAST, EPISODES, SUMMARY, ORDER BY, LIMIT"
 _OPERATORS = {"AND", "OR", "NOT", "IN", "NOTIN", "IS", "UNION", "INTERSECT", "ISSUBSET", "ISPROPSUBSET"}
-_SYMBOLS = {"COMPARISON", "EXCEPT", "PLUS", "MINUS", "STAR", "DIVISION", "QMARK", "LSQB", "DOT", "LPAR"}
+_SYMBOLS = {"COMPARISON", "DIFFERENCE", "PLUS", "MINUS", "STAR", "DIVISION", "QMARK", "LSQB", "DOT", "LPAR"}
 _DESCRIPTIONS = {
     "NAME": "a name",
     "QUOTED_NAME": "a name",
     "LABEL": "a name",
+    "PATTERN": "a name",
     "STRING": "a time in quotes",
     "NUMBER": "a whole number",
     "DURATION": "a duration such as 5m",
@@ -99,6 +100,8 @@ def _message(word: str, read: Sequence[Token], expected: set[str]) -> str:
     previous = [token.upper() for token in read[-2:]]
     if word.upper() in HABITS:
         return habit_message(word)
+    if word.upper() == "PERCENTILES" and "SUMMARY" in expected:
+        return "PERCENTILES follows SUMMARY, as in SUMMARY PERCENTILES 50, 99"
     if previous[-1:] == [";"]:
         return "a query ends at its semicolon; run one at a time"
     if word[:1].isdigit() and {"NAME", "NUMBER"} <= expected:
@@ -113,12 +116,12 @@ def _message(word: str, read: Sequence[Token], expected: set[str]) -> str:
         return f"comparisons do not chain; {_TWO_BOUNDS}"
     if previous[-1:] == [":"] and expected == {"LPAR"}:
         return "a quantifier's condition needs parentheses, as in EXISTS v IN x : (v > 0)"
-    if word == "-" and "TO" in expected:
+    if word == "-" and "TO" in expected and "FOR" not in expected:
         return 'a date needs quotes, as in ON TIME "2026-01-31T12:00:00Z"'
     if word.upper() in _CLAUSES and "$END" in expected and word.upper() not in expected:
         return f"{word.upper()} is out of place; the clauses come once each, in the order {_CLAUSE_ORDER}"
     problem = f"unexpected {quote(word)}" if word else "the query ends too soon"
-    keywords = expected - _SYMBOLS - {"NAME", "QUOTED_NAME", "LABEL", "STRING", "NUMBER", "DURATION"}
+    keywords = expected - _SYMBOLS - {"NAME", "QUOTED_NAME", "LABEL", "PATTERN", "STRING", "NUMBER", "DURATION"}
     keywords -= {"RPAR", "RSQB", "RBRACE", "LBRACE", "COLON", "SEMICOLON", "COMMA", "$END"}
     if (keyword := nearest(word, keywords, likeness=0.7)) is not None:
         return f"{problem}; did you mean {keyword}?"
@@ -130,9 +133,15 @@ def _describe(expected: set[str]) -> str:
         return "a value"
     if "SELECT" in expected:
         return "SELECT"
-    if "LABEL" in expected:
+    if "LABEL" in expected and "$END" not in expected:
         return "a name"
-    names = expected - {"$END", "SEMICOLON", "FOR"} - (_OPERATORS | _SYMBOLS if "PLUS" in expected else set())
+    names = (
+        expected
+        - {"$END", "SEMICOLON", "FOR"}
+        - {"TO" if "FOR" in expected else ""}
+        - (_OPERATORS | _SYMBOLS if "PLUS" in expected else set())
+    )
+    names -= {"STRING"} if "LABEL" in expected else set()
     choices = ["an operator"] * ("PLUS" in expected) + sorted({_DESCRIPTIONS.get(name, name) for name in names})
     *others, last = choices + ["the end of the query"] * ("$END" in expected)
     return f"{', '.join(others)} or {last}" if others else last

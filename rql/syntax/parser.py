@@ -35,6 +35,10 @@ class Syntax:
     def __bool__(self) -> bool:
         return self is not _ABSENT
 
+    def part(self, kind: str) -> Syntax:
+        """Return the part of this kind, which is false if there is none."""
+        return next((part for part in self.parts if part.kind == kind), _ABSENT)
+
 
 _ABSENT = Syntax("absent", Span(0, 0))
 
@@ -75,7 +79,7 @@ def _syntax(node: Tree[Token] | Token | None, text: str, nesting: int) -> Syntax
         return _ABSENT
     if isinstance(node, Token):
         start = node.start_pos or 0
-        kind = "NAME" if node.type == "QUOTED_NAME" else node.type
+        kind = {"QUOTED_NAME": "NAME", "PATTERN": "LABEL"}.get(node.type, node.type)
         return Syntax(kind, Span(start, start + len(node)), text=_token_text(node))
     span = Span(node.meta.start_pos, node.meta.end_pos)
     if nesting > MAX_NESTING:

@@ -16,7 +16,7 @@ from retroscope.console.lexemes import queries
 from retroscope.console.prompt import is_ready
 from tests.support.stored import commit_writes
 
-AWKWARD = ["null", "two words", "q\"u`o'te", "\x1b[2J", "a;b#c", "日本"]
+AWKWARD = ["null", "two words", "q\"u`o'te", "\x1b[2J", "a;b#c", "日本", "limit", "n*"]
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +59,20 @@ def complete(database):
         ("SELECT vr1 FROM setd p", ["PER KEY"]),
         ("SELECT vr1 FROM setd EPISODES la", ["LASTING"]),
         ("SELECT vr1 FROM setd AT NODES n1, web-1.", ["web-1.eu:80"]),
+        ("SELECT vr1 FROM setd AT l", ["LIVE NODES"]),
+        ("SELECT vr1 FROM setd AT LIVE NODES w", ["web-1.eu:80"]),
+        ("SELECT vr1 FROM setd AT LIVE NODES e", ["EPISODES", "EXCEPT"]),
+        ("SELECT vr1 FROM setd AT LIVE NODES li", ['"limit"', "LIMIT"]),
+        ("SELECT vr1 FROM setd AT NODES n* ex", ["EXCEPT"]),
+        ("SELECT vr1 FROM setd AT NODES EXCEPT n1, web-", ["web-1.eu:80"]),
+        ("SELECT vr1 FROM setd EPISODES s", ["SUMMARY"]),
+        ("SELECT vr1 FROM setd SUMMARY EVERY 1s p", ["PERCENTILES"]),
+        ("SELECT vr1 FROM setd WHEN last_", ["LAST_WHEN("]),
+        ("SELECT vr1 FROM setd WHEN ONCE(TRUE, 1s t", ["TO"]),
+        ("SELECT vr1 FROM setd WHEN ONCE(TRUE, 1s TO ", ["INF"]),
+        ("SELECT vr1 FROM setd WHEN MAX(vr1 t", []),
+        ("SELECT vr1 FROM setd ON TIME 1 t", ["TO"]),
+        ("SELECT vr1 FROM setd ON TIME 1 TO i", []),
         ("SELECT term FROM raft WHEN te", [" term"]),
         ("SELECT term FROM raft WHEN v", []),
         ("SELECT vr1 AS gap, term FROM setd WHEN g", ["gap"]),
@@ -93,8 +107,9 @@ def test_every_offered_name_runs_however_awkward(database, complete):
             seen.add(name)
     assert seen == {"term", "last", "vr1", *AWKWARD}
     logs = ", ".join(query.removeprefix("SELECT * FROM ") for query in complete("SELECT * FROM "))
-    for place in (f"SELECT vr1[‸] FROM {logs}", f"SELECT vr1 FROM {logs} AT NODES "):
-        made = [query for query in complete(place) if place.endswith(" ") or 'vr1["' in query]
+    for clause in ("WHEN 1 = vr1[‸]", "AT NODES ", "AT LIVE NODES ", "AT NODES EXCEPT "):
+        made = complete(f"SELECT vr1 FROM {logs} {clause}")
+        made = [query for query in made if 'vr1["' in query or not (query[-1].isupper() or "‸" in clause)]
         assert len([database.query(query) for query in made]) == 3 + len(AWKWARD)
 
 
@@ -124,6 +139,13 @@ def test_a_word_is_a_keyword_only_where_the_grammar_says_so():
         ("keyword", "last"),
         ("number", "5m"),
     ]
+
+
+def test_inf_key_and_a_nodes_name_are_coloured_by_their_place():
+    (line,) = classes("select inf, key(v) from a per key when once(p, 1s to inf) at live nodes order-7 except last*")
+    assert [part for kind, part in line if kind == "function"] == ["key", "once"]
+    keywords = " ".join(part for kind, part in line if kind == "keyword")
+    assert keywords == "select from per key when to inf at live nodes except"
 
 
 @settings(derandomize=True, max_examples=150, deadline=None)

@@ -66,6 +66,24 @@ def test_episodes_stay_a_grid_in_80_columns():
     assert shown(columns, rows)[-1].split()[:4] == [at(9), "still", "open", "≥213.2693ms"]
 
 
+def test_a_summarys_durations_may_be_fractions_or_absent_and_are_never_open():
+    names = ("duration_ns_mean", "duration_ns_p99.9", "matched_ns")
+    columns = [Column("start", "time"), *(Column(name, "duration") for name in names)]
+    rows = [
+        {"start": at(1), **dict(zip(names, (1_500_000.25, 2_000_000, 7), strict=True))},
+        {"start": None, **dict(zip(names, (None, None, 0), strict=True))},
+    ]
+    assert shown(columns, rows) == [
+        "start                            duration_mean   duration_p99.9   matched",
+        "──────────────────────────────   ─────────────   ──────────────   ───────",
+        "2026-01-01T00:00:00.001000000Z           1.5ms              2ms       7ns",
+        "·                                            ·                ·        0s",
+    ]
+    assert " ".join(shown(columns, rows[:1], 50)).split()[1:] == [
+        *("duration_mean", "1.5", "ms", "duration_p99.9", "2", "ms", "matched", "7", "ns")
+    ]
+
+
 def test_many_nodes_are_grouped_by_value_and_the_odd_one_is_named():
     nodes = [f"n{number}" for number in range(100)]
     rows = [{"time": at(ms), "vr1": dict.fromkeys(nodes, 7) | {"n42": 3 + ms}} for ms in range(2)]

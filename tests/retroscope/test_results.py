@@ -62,6 +62,19 @@ def test_every_format_of_arrow_columns_says_what_the_rows_do(tmp_path, kind, tex
     assert result.to_arrow(layout="wide") == pa.table(wide)
 
 
+def test_a_summarys_durations_may_be_fractions_or_null_in_every_format(tmp_path):
+    database = database_of(tmp_path, [write(time, value, "a") for time, value in [(1, 1), (2, 0), (5, 1), (7, 0)]])
+    names = ["duration_ns_min", "duration_ns_max", "duration_ns_mean", "duration_ns_p50", "matched_ns"]
+    for lasting, figures in (("1ns", [1, 2, 1.5, 1, 3]), ("1s", [None, None, None, None, 0])):
+        text = f"SELECT x FROM log WHEN MAX(x) = 1 EPISODES LASTING {lasting} SUMMARY PERCENTILES 50"
+        result, texts = database.query(text), ["" if figure is None else str(figure) for figure in figures]
+        table = result.to_arrow().select(names)
+        assert table.to_pylist() == [dict(zip(names, figures, strict=True))]
+        assert table.schema.types == [pa.int64(), pa.int64(), pa.float64(), pa.int64(), pa.int64()]
+        assert b"".join(csv_chunks(database.stream(text))).decode().endswith(",".join(texts) + "\r\n")
+        assert "".join(f"<td>{each}</td>" for each in texts) in result._repr_html_()
+
+
 def test_the_wide_layout_and_the_data_frames_have_a_column_a_node(tmp_path):
     large = 2**60 + 1
     result = database_of(tmp_path, [write(1, large, "a"), write(2, 5, "b")]).query("SELECT x, MIN(x) AS low FROM log")

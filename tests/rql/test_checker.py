@@ -2,7 +2,7 @@
 
 import pytest
 
-from retroscope.rql.tree import NODES, NULL, Bound, Const, Each, Episodes, Summary, Var, op
+from retroscope.rql.tree import NODES, NULL, Bound, Const, Each, Episodes, NodeChoice, NodeNames, Summary, Var, op
 from tests.support.catalog import NOW, checked, condition
 
 VR1 = Var("setd", "vr1")
@@ -12,9 +12,13 @@ MS = 10**6
 @pytest.mark.parametrize(
     ("clauses", "expected"),
     [
-        ("", {"nodes": None, "start": None, "end": None, "shape": None, "order": None, "limit": None}),
-        ("AT ALL_NODES", {"nodes": None}),
-        ("AT NODES web-1.example.org:2181, 4, 'n1'", {"nodes": {"web-1.example.org:2181", "4", "n1"}}),
+        ("", {"nodes": NodeChoice(), "start": None, "end": None, "shape": None, "order": None, "limit": None}),
+        ("AT ALL_NODES", {"nodes": NodeChoice(), "live": False}),
+        ("AT LIVE NODES", {"nodes": NodeChoice(), "live": True}),
+        (
+            "AT NODES web-1.example.org:2181, 4, 'n1'",
+            {"nodes": NodeChoice(NodeNames(frozenset({"web-1.example.org:2181", "4", "n1"})))},
+        ),
         ('ON TIME "2026-01-01"', {"start": NOW, "end": NOW}),
         ('ON TIME 1767225600000 TO "2026-01-01T01:00:00.000000007+01:00"', {"start": NOW, "end": NOW + 7}),
         ("ON TIME “2026–01–01 00:00”", {"start": NOW}),
@@ -61,7 +65,7 @@ def test_variables_in_when_make_cuts_too():
         ("FORALL v IN vr1 : (v)", op("not", op("exists", Each("v", VR1, op("not", Bound("v")))))),
         ("EXISTS a, b IN NODES : (b)", op("exists", Each("a", NODES, op("exists", Each("b", NODES, Bound("b")))))),
         ("COUNT(1 FOR v IN vr1 IF v)", op("count", Each("v", VR1, op("if", Bound("v"), Const(1), NULL)))),
-        ("ALWAYS(TRUE, 1ms)", op("not", op("once", op("not", Const(True)), Const(MS)))),
+        ("ALWAYS(TRUE, 1ms)", op("not", op("once", op("not", Const(True)), Const(0), Const(MS)))),
         ("NodeSum(vr1)", op("sum", VR1)),
         ("vr1[4]", op("at", VR1, Const("4"))),
         ("vr1[4].a[0]", op("item", op("item", op("at", VR1, Const("4")), Const("a")), Const(0))),

@@ -47,7 +47,6 @@ MEANINGS = [
     (WHEN + "EXISTS v IN vr1 : (PREV(^v) > 1)", "bind a node instead"),
     (WHEN + "EXISTS v IN {1} : (^NODE(v) IS NULL)", "a name bound over a variable"),
     (WHEN + "ONCE(TRUE, ^5)", "expected a duration"),
-    (WHEN + "MAX(vr1) > ^5ms", "only be the window of ONCE or ALWAYS"),
     (WHEN + "MAX(vr1) > ^9223372036854775808", "does not fit in 64 bits"),
     (WHEN + "MAX(vr1) > ^1e999", "too large"),
     (FROM + "LAST ^5min", "not a duration"),

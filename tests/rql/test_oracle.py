@@ -1,12 +1,16 @@
 """The naive evaluator is what the engine is compared with, so it is held to written answers, here and in *.test."""
 
+import itertools
 import math
 
 import pytest
 
 from retroscope.rql.check.query import check
-from tests.support.naive import NaiveError, Write, catalog_of, evaluate
+from tests.support.naive import NaiveError, Write, catalog_of, cuts_of, evaluate
+from tests.support.naive_brute_force import BruteForceCuts
+from tests.support.naive_cuts import is_same
 from tests.support.random_queries import random_query
+from tests.support.searches import scaled
 from tests.support.strategies import random_trace
 
 
@@ -16,13 +20,31 @@ def test_random_queries_pass_the_checker_and_many_tell_cuts_apart():
         trace = random_trace(seed, steps=20)
         query = check(random_query(trace, seed), catalog_of(trace.writes), now=trace.now)
         try:
-            answer = evaluate(query, trace.writes, trace.runs)
+            answer = evaluate(query, *trace)
         except NaiveError:
             failing += 1
         else:
             telling += 0 < answer["cuts_matched"] < answer["cuts_examined"]
     assert telling > 75
     assert 0 < failing < 45
+
+
+@pytest.mark.parametrize("seed", range(scaled(12)))
+def test_the_cuts_and_the_values_are_those_found_by_trying_every_nanosecond(seed):
+    trace = random_trace(seed, steps=10, is_dense=True)
+    for number in range(8):
+        text = random_query(trace, number, has_tail=False, remembers=number == 0)
+        query = check(text, catalog_of(trace.writes), now=trace.now)
+        quick, slow = cuts_of(query, *trace), cuts_of(query, *trace, kind=BruteForceCuts)
+        for history, truth in zip(quick.histories(), slow.histories(), strict=True):
+            assert history.cuts == truth.cuts, text
+            for cut, until in itertools.pairwise([*history.cuts, quick.end + 1]):
+                when = history.value(query.when, cut, {})
+                whens = [truth.value(query.when, time, {}) for time in range(cut, until)]
+                assert is_same(when, whens[0]), text
+                assert all((each is True) == (when is True) for each in whens), f"{text} changes between cuts"
+                for item in query.items:
+                    assert is_same(history.value(item.expr, cut, {}), truth.value(item.expr, cut, {})), text
 
 
 def answer_to(text, *writes):

@@ -21,7 +21,7 @@ def test_a_complete_answer_is_exact(first):
         (coverage, "_gaps_of", lambda *_, **__: (), 0),
         (completeness, "_lingering", lambda *_: [], 59),
         (watcher, "earliest_change", lambda *_: None, 91),
-        (states, "_fold_changes", states._last_of_each, 2),
+        (states, "_fold_changes", lambda writes, _: states._last_of_each(writes), 2),
     ],
     ids=["lost frames go unseen", "a restart mends all", "late events go unannounced", "start states drop set changes"],
 )

@@ -1,6 +1,5 @@
 """Holding the engine to the naive evaluator."""
 
-import itertools
 import random
 
 import pytest
@@ -23,8 +22,11 @@ def store_trace(folder, trace, seed, block_rows=None):
     store = Store.open(folder, create=True, block_rows=block_rows or rng.choice([4, 16, 1000]), clock=lambda: trace.now)
     logs_of = {node: frozenset(w.log for w in trace.writes if w.node == node) for node, _, _ in trace.runs}
     runs = {
-        f"run{number}": Run(node, first, (Span(0, 0, first - 1, last),), logs_of[node], closed=True)
-        for number, (node, first, last) in enumerate(trace.runs)
+        f"{kind}{number}": Run(
+            node, first, (Span(0, 0, first - 1, last),), logs_of[node], closed=True, forked=kind == "fork"
+        )
+        for kind, some in [("run", trace.runs), ("fork", trace.forks)]
+        for number, (node, first, last) in enumerate(some)
     }
     commits = [[] for _ in range(rng.choice([1, 1, 3]))]
     for write in trace.writes:
@@ -35,20 +37,17 @@ def store_trace(folder, trace, seed, block_rows=None):
     return store
 
 
+def checked_for(trace, text):
+    ahead_ns = max(0, *(last - trace.now for _, _, last in [*trace.runs, *trace.forks]))
+    return check(text, naive.catalog_of(trace.writes), now=trace.now, ahead_ns=ahead_ns)
+
+
 def expected(trace, text):
     """Return the naive answer, or None if the query must fail."""
-    query = check(text, naive.catalog_of(trace.writes), now=trace.now)
-    logs_of = {node: {w.log for w in writes} for node, writes in _by_node(trace.writes)}
-    known = [w.time for w in trace.writes if w.log in query.logs]
-    known += [last for node, _, last in trace.runs if logs_of[node] & set(query.logs)]
     try:
-        return naive.evaluate(query, trace.writes, trace.runs, number_kind=number_kind, newest=max(known))
+        return naive.evaluate(checked_for(trace, text), *trace, number_kind=number_kind)
     except naive.NaiveError:
         return None
-
-
-def _by_node(writes):
-    return itertools.groupby(sorted(writes, key=lambda w: w.node), lambda w: w.node)
 
 
 def assert_agrees(store, text, answer, *, shard_rows=None, **settings):

@@ -4,12 +4,14 @@ Several choices may satisfy a quantifier, and several events may share a time. S
 answer: it accepts every answer that docs/cli.md allows.
 """
 
+from bisect import bisect_right
 from collections import Counter
+from dataclasses import replace
 from typing import NamedTuple
 
 from retroscope.rql.times import format_time, parse_time
-from retroscope.rql.tree import NODES, TEMPORAL, Bound, Each, Op, Var, children, walk
-from tests.support.naive_history import histories
+from retroscope.rql.tree import NODES, TEMPORAL, Bound, Each, Episodes, Op, Var, children, walk
+from tests.support.naive import cuts_of, evaluate
 from tests.support.naive_operators import FAULT, rank, shown, stored
 
 MOST_REASONS = 20
@@ -33,38 +35,38 @@ class Reason(NamedTuple):
 
 def assert_evidence(query, trace, rows, *, explain_match=False, context=0, receipts=()):
     """Fail unless each row has the `why` and the `context` that were asked for. `query` is a checked one."""
-    by_key = {history.key: history for history in histories(query, trace.writes, trace.runs)}
+    by_key = {history.key: history for history in cuts_of(query, *trace).histories()}
     for row in rows:
         if (start := row["start" if query.shape else "time"]) is None:
             assert not row.get("why") and not row.get("context"), "there is evidence for a summary of no cuts"
             continue
-        history = by_key[row["key"] if query.per_key else None]
-        # An episode or a summary is explained by its first matching cut.
-        earliest = parse_time(start) if query.start is None else max(parse_time(start), query.start)
-        number = next(
-            number
-            for number, cut in enumerate(history.cuts)
-            if cut.time >= earliest and history.value(query.when, number, {}) is True
-        )
-        time = history.cuts[number].time
-        writes = [
-            write
-            for write in trace.writes
-            if write.time <= time and Var(write.log, write.variable) in query.variables and _shows(query, write.node)
-            if not query.per_key or write.key in (history.key, None)
-        ]
         assert ("why" in row, "context" in row) == (explain_match, context > 0), f"the wrong fields at {start}"
+        history, time = _first_match(query, trace, by_key, row)
         if explain_match:
-            _Match(query, history, number, writes).assert_explained_by(row["why"])
+            _Match(query, history, time).assert_explained_by(row["why"])
         if context:
-            received = [receipt for receipt in receipts if receipt.time <= time and _shows(query, receipt.node)]
+            keys = (history.key, None) if query.per_key and "key" in row else None
+            writes = [
+                write
+                for write in trace.writes
+                if Var(write.log, write.variable) in query.variables and write.node in query.nodes
+                if keys is None or write.key in keys
+            ]
+            received = [receipt for receipt in receipts if receipt.node in query.nodes]
             found = [_bare(query, event) for event in row["context"]]
-            # These differ for a bucket, and the docs do not say whether its context leads up to its start or its cut.
-            _assert_context(found, list(_events(writes, received)), context, ends={start, format_time(time)})
+            _assert_context(found, list(_events(writes, received)), context, start)
 
 
-def _shows(query, node):
-    return query.nodes is None or node in query.nodes
+def _first_match(query, trace, by_key, row):
+    """Return the history and the cut that explain a row. A bucket's may have been made before it began."""
+    start = parse_time(row["start" if query.shape else "time"])
+    if query.summary and query.summary is not query.shape:
+        plain = replace(query, items=(), shape=Episodes(query.shape.lasting_ns), order=None, limit=None)
+        first = next(each for each in evaluate(plain, *trace)["rows"] if parse_time(each["start"]) >= start)
+        return by_key[first.get("key")], parse_time(first["start"])
+    history, earliest = by_key[row["key"] if query.per_key else None], max(start, query.start or start)
+    cuts = history.cuts[max(bisect_right(history.cuts, earliest) - 1, 0) :]
+    return history, next(time for time in cuts if history.value(query.when, time, {}) is True)
 
 
 def _bare(query, item):
@@ -81,24 +83,24 @@ def _events(writes, receipts):
         yield event | {"value": shown(stored(value))} | ({"change": change} if change else {})
 
 
-def _assert_context(found, events, count, ends):
-    """`found` must be the latest `count` of the events up to one of the `ends`."""
+def _assert_context(found, events, count, end):
+    """`found` must be the latest `count` of the events up to `end`."""
     invented = Counter(map(rank, found)) - Counter(map(rank, events))
     assert not invented, f"the context has an event that did not lead up to its row, or has it twice: {found}"
     times = sorted(event["time"] for event in events)
-    allowed = [[time for time in times if time <= end][-count:] for end in ends]
-    assert [event["time"] for event in found] in allowed, f"the context is not the latest {count}, in order: {found}"
+    latest = [time for time in times if time <= end][-count:]
+    assert [event["time"] for event in found] == latest, f"the context is not the latest {count}, in order: {found}"
 
 
 class _Match:
     """A cut at which WHEN is true."""
 
-    def __init__(self, query, history, number, writes):
-        self._query, self._history, self._number, self._writes = query, history, number, writes
-        self._cut = history.cuts[number]
+    def __init__(self, query, history, time):
+        self._query, self._history, self._time = query, history, time
+        self._state = history.state(time)
 
     def assert_explained_by(self, why):
-        where = f"at {format_time(self._cut.time)}: {why}"
+        where = f"at {format_time(self._time)}: {why}"
         assert len(why) <= MOST_REASONS, f"too many values {where}"
         assert len(set(map(rank, why))) == len(why), f"a value is named twice {where}"
         given = {self._standing(item, where) for item in why}
@@ -119,19 +121,12 @@ class _Match:
             key = None
         variables = {part for part in walk(self._query.when) if isinstance(part, Var) and part.name == name}
         assert variables, f"WHEN does not read {name} {where}"
-        values = {variable: self._cut.values.get((variable, node, key)) for variable in variables}
+        values = {variable: self._state.values.get((variable, node, key)) for variable in variables}
         holders = [v for v, value in values.items() if value is not None and rank(shown(value)) == rank(item["value"])]
         assert holders, f"a value does not stand {where}"
-        assert item["age_ns"] in [self._age_ns(each, node, key) for each in holders], f"an age is wrong {where}"
+        ages = [self._time - self._state.written[each, node, key] for each in holders]
+        assert item["age_ns"] in ages, f"an age is wrong {where}"
         return Reason(item["name"], name, node, key)
-
-    def _age_ns(self, variable, node, key):
-        return self._cut.time - max(
-            write.time
-            for write in self._writes
-            if (Var(write.log, write.variable), write.node) == (variable, node)
-            if self._query.per_key or write.key == key
-        )
 
     def _suffices(self, given, expr, bound, sources):
         """Tell whether the reasons hold a whole witness for each quantifier on which the value of `expr` rests."""
@@ -172,8 +167,8 @@ class _Match:
 
     def _deciding(self, expr, bound):
         """Return the operands on which a value rests, and whether any one of them is enough."""
-        if not isinstance(expr, Op) or expr.name in TEMPORAL or expr.name == "node":
-            return (), False  # what a look-back read no longer stands, and NODE(v) does not read v
+        if not isinstance(expr, Op) or expr.name in TEMPORAL or expr.name in ("node", "key"):
+            return (), False  # what a look-back read no longer stands, and NODE(v) and KEY(v) do not read v
         if expr.name == "if":
             return (expr.args[0], expr.args[1 if self._value(expr.args[0], bound) is True else 2]), False
         if expr.name in ("and", "or") and self._value(expr, bound) is (decisive := expr.name == "or"):
@@ -191,11 +186,11 @@ class _Match:
                     yield Reason(name, variable.name, self._value(node, bound), None)
 
     def _choices(self, each, bound):
-        choices = self._history.choices(each.source, self._number, bound)
+        choices = self._history.choices(each.source, self._time, bound)
         return [] if choices is FAULT else choices
 
     def _value(self, expr, bound):
-        return self._history.value(expr, self._number, bound)
+        return self._history.value(expr, self._time, bound)
 
 
 def _is_quantifier(expr):

@@ -117,8 +117,11 @@ def apply(name, args):
     return _not_nan(_STRICT[name](*args))
 
 
-def exact_mean(numbers):
-    return _not_nan(_infinite_sum(numbers) or _to_float(sum(map(Fraction, numbers)) / len(numbers)))
+def weighted_mean(weighted):
+    """Take (number, weight) pairs, with every weight above zero."""
+    if infinite := _infinite_sum([number for number, _ in weighted]):
+        return _not_nan(infinite)
+    return _to_float(sum(Fraction(number) * weight for number, weight in weighted) / sum(w for _, w in weighted))
 
 
 def _not_nan(value):

@@ -3,6 +3,8 @@
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from retroscope.rql.times import parse_duration
+
 KINDS = {
     **dict.fromkeys(["x", "y", "term", "big", "load", "num"], "number"),
     "up": "bool",
@@ -34,16 +36,18 @@ class Name(NamedTuple):
     text: str
     kind: str  # "node" if it is bound over NODES
     has_node: bool  # NODE() takes it
+    is_written: bool = False  # it is bound over a variable, so AGE() and KEY() take it
 
 
 class Expressions:
     """Each method returns text that binds tightly enough to be the operand of an operator on its type."""
 
-    def __init__(self, rng, variables, nodes, durations):
+    def __init__(self, rng, variables, nodes, durations, *, has_prev=True):
         self.rng = rng
         self.variables = variables
         self.nodes = nodes
         self.durations = durations
+        self.has_prev = has_prev
         self.used = []
         self._bound = []
 
@@ -68,7 +72,10 @@ class Expressions:
             (4, lambda: self._pair_of_nodes(less)),
             (5, lambda: self._quantified(less)),
             (5, lambda: self._compare(self.number(depth), self._pick((3, self.constant), (2, lambda: self.number(1))))),
-            (4, lambda: self._temporal(less)),
+            (8, lambda: self._temporal(less)),
+            (3, lambda: self._of_a_node(lambda: self._temporal(less))),
+            (3, self._age_test),
+            (1, lambda: self._of_a_node(self._life_test)),
             (2, self._goes_backwards),
             (3, lambda: self._set_test(less)),
             (2, self._test),
@@ -91,13 +98,16 @@ class Expressions:
             (1, lambda: f"{self._of('ABS', 'FLOOR', 'CEIL', '-')}({self.number(less)})"),
             (1, lambda: f"KTH({self._collection('number', less)}, {self._rank()})"),
             (1, lambda: f"{self._of('COUNT', 'CARDINALITY')}({self.set(less)})"),
-            (0.7, lambda: self._looking_back("PREV({})", self.number, less)),
+            (1.5, lambda: self._earlier(self.number, less)),
+            (0.3, lambda: f"RUN({self._node()})"),
             (0.5, lambda: f"({self.condition(less)} ? {self.number(less)} : {self.constant()})"),
         )
 
     def text(self, depth):
         return self._pick(
             (3, lambda: self._one("text")),
+            (0.7, self._some_key),
+            (0.3, lambda: self._earlier(self.text, depth - 1)),
             (1, lambda: f"{self._of('MIN', 'MAX')}({self._collection('text', depth - 1)})"),
             (0.3, lambda: f"KTH({self._collection('text', depth - 1)}, {self._rank()})"),
         )
@@ -117,10 +127,53 @@ class Expressions:
         return self._pick(
             (3, lambda: self._one(self.rng.choice(self.variables).kind)),
             (1, lambda: self._of(self.number, self.text, self.set, self.condition)(depth)),
-            (0.5, lambda: self._looking_back("PREV({})", self.anything, depth - 1)),
+            (0.8, lambda: self._earlier(self.anything, depth - 1)),
             (0.5, lambda: f"({self._test()} ? {self.number(0)} : {self.text(0)})"),
             (0.5, lambda: self._generator("mixed", 0).join("{}")),
         )
+
+    def shown_age(self):
+        """Return a use of ages that only an item may make."""
+        return self._pick(
+            (3, self._age),
+            (1, lambda: f"({self._age()} {self._of(*'+-/')} {self.number(0)})"),
+            (1, lambda: self._ages(self._of("SUM", "AVG", "COUNT"))),
+        )
+
+    def while_the_key_has_values(self, condition):
+        """Return a condition that a key with no values cannot meet for long, so that such keys are likely to finish."""
+        x = self.use(self.rng.choice([variable for variable in self.variables if variable.is_keyed]))
+        has = self._of(f"COUNT({x}) > 0", f"EXISTS n IN NODES : ({x}[n] IS NOT NULL)")
+        has = self._of(has, has, f"ONCE({has}, {self._window()})", f"PREV({has}, {self._duration()})")
+        return f"({has} AND {condition})" if condition else has
+
+    def remembering(self):
+        """Return a condition with a look-back that has no far end, and whose value is likely to keep changing."""
+
+        def part(depth):
+            return self.condition(self._of(0, 0, depth))
+
+        def look_back():
+            window = self._of("", f", {self._duration()} TO INF")
+            numbers = ["LAST_WHEN({}, {})", *["PREV(PREV({}))", "PREV(PREV({}), 2ns)"] * self.has_prev]
+            return self._pick(
+                (3, lambda: self._looking_back(f"SINCE({{}}, {{}}{window})", 1, part, part)),
+                (1, lambda: self._looking_back(f"{self._of('ONCE', 'ALWAYS')}({{}}{window})", 1, part)),
+                (1, lambda: self._looking_back("LAST_WHEN({}, {})", 1, part, part)),
+                (3, lambda: self._compare(self._leaf(), remembered(self._of(*numbers)))),
+                (1, lambda: f"({self.anything(0)} = {self._looking_back(numbers[0], 0, self.anything, part)})"),
+            )
+
+        def remembered(form):
+            return self._looking_back(form, 0, *[self.number, part][: form.count("{}")])
+
+        return self._pick(
+            (2, look_back), (2, lambda: self._of_a_node(look_back)), (1, lambda: self._of_a_pair(look_back))
+        )
+
+    def _of_a_pair(self, make):
+        with self._binding(2, "node", True) as names:
+            return self._quantifier(names, "NODES", make())
 
     def _of(self, *choices):
         return self.rng.choice(choices)
@@ -135,6 +188,9 @@ class Expressions:
     def _has(self, kind):
         return any(variable.kind == kind for variable in self.variables)
 
+    def _has_on_a_node(self, kind):
+        return any(variable.kind == kind and variable.can_index for variable in self.variables)
+
     def _variable(self, *kinds):
         """Choose a variable, by preference one that the query already uses."""
         fitting = [variable for variable in self.variables if variable.kind in kinds]
@@ -143,20 +199,103 @@ class Expressions:
         return self.rng.choice(fitting + [variable for variable in self.used if variable in fitting])
 
     @contextmanager
-    def _binding(self, count, kind, has_node):
+    def _binding(self, count, kind, has_node, is_written=False):
         outer = self._bound
-        names = [Name(f"{'n' if kind == 'node' else 'v'}_{len(outer) + i}", kind, has_node) for i in range(count)]
+        letter = "n" if kind == "node" else "v"
+        names = [Name(f"{letter}_{len(outer) + i}", kind, has_node, is_written) for i in range(count)]
         self._bound = outer + names
         yield [name.text for name in names]
         self._bound = outer
 
-    def _looking_back(self, form, make, depth):
+    def _looking_back(self, form, depth, *makers):
         outer = self._bound
         # The barred names stay in the list, so that new ones are numbered after them.
         self._bound = [name if name.kind == "node" else Name(name.text, "barred", False) for name in outer]
-        text = form.format(*(make(depth) for _ in range(form.count("{}"))))
+        text = form.format(*(make(depth) for make in makers))
         self._bound = outer
         return text
+
+    def _duration(self):
+        return self._of("0s", *self.durations, *self.durations[:-1])
+
+    def _window(self):
+        near, far = sorted([self._duration(), self._duration()], key=parse_duration)
+        return self._of(far, self._duration(), f"{near} TO {far}", f"{near} TO {far}", f"{near} TO INF")
+
+    def _prev(self):
+        return "PREV({})" if self.has_prev and self.rng.random() < 0.45 else f"PREV({{}}, {self._duration()})"
+
+    def _earlier(self, make, depth):
+        if self.rng.random() < 0.3:
+            return self._looking_back("LAST_WHEN({}, {})", depth, make, self.condition)
+        return self._looking_back(self._prev(), depth, make)
+
+    def _of_a_node(self, make):
+        """Quantify over NODES, or count them."""
+        if len(self._bound) > 1:
+            return make()
+        with self._binding(1, "node", True) as (n,):
+            body = make()
+        counted = self._compare(f"COUNT({n} FOR {n} IN NODES IF {body})", self._of("1", "2"))
+        return self._of(counted, *[self._quantifier([n], "NODES", body)] * 2)
+
+    def _life_test(self):
+        run = f"RUN({self._node()})"
+        tests = [f"ALIVE({self._node()})", f"(NOT ALIVE({self._node()}))", self._compare(run, self._of("1", "2"))]
+        return self._pick(
+            (4, lambda: self.rng.choice(tests)),
+            (1, lambda: f"({run} > {self._looking_back(self._prev(), 0, lambda _: f'RUN({self._node()})')})"),
+            (0.5, lambda: f"ALIVE({self._one('mixed' if self._has_on_a_node('mixed') else 'text')})"),
+        )
+
+    def _written_names(self):
+        return [name.text for name in self._bound if name.is_written]
+
+    def _some_key(self):
+        if names := self._written_names():
+            return f"KEY({self.rng.choice(names)})"
+        variable = self.rng.choice([variable for variable in self.variables if variable.is_keyed] or self.variables)
+        with self._binding(1, variable.kind, True, True) as (v,):
+            return f"{self._of('MIN', 'MAX')}(KEY({v}) FOR {v} IN {self.use(variable)} IF {self._test()})"
+
+    def _one_age(self):
+        """Return the age of one value, or None if no value can be named here."""
+        if (names := self._written_names()) and self.rng.random() < 0.85:
+            return f"AGE({self.rng.choice(names + names[-1:])})"
+        indexable = [variable for variable in self.variables + self.used if variable.can_index]
+        return f"AGE({self.use(self.rng.choice(indexable))}[{self._node()}])" if indexable else None
+
+    def _ages(self, function):
+        variable = self.rng.choice(self.variables + self.used)
+        over_nodes = variable.can_index and self.rng.random() < 0.3
+        with self._binding(1, *(("node", True) if over_nodes else (variable.kind, True, True))) as (v,):
+            x, test = self.use(variable), f" IF {self._test()}" * (self.rng.random() < 0.3)
+            return (
+                f"{function}("
+                + (f"AGE({x}[{v}]) FOR {v} IN NODES" if over_nodes else f"AGE({v}) FOR {v} IN {x}")
+                + f"{test})"
+            )
+
+    def _age(self):
+        """Return an age, or the least or greatest of some."""
+        one, function = self._one_age(), self._of("MIN", "MAX")
+        if one is None or (not self._bound and self.rng.random() < 0.5):
+            return self._ages(function)
+        other = self.rng.random() < 0.1 and self._one_age()
+        return f"{function}({{{one}, {other}}})" if other else one
+
+    def _age_test(self):
+        def test():
+            duration = self._duration()
+            return self._compare(self._age(), self._of(*[duration] * 8, f"{duration} + 0.5", f"2 * {duration}"))
+
+        if self._bound or self.rng.random() < 0.5:
+            return test()
+        if self.rng.random() < 0.4:
+            return self._of_a_node(test)
+        variable = self.rng.choice(self.variables + self.used)
+        with self._binding(1, variable.kind, True, True) as names:
+            return self._quantifier(names, self.use(variable), self._conjunction([test()], 0))
 
     def _node(self):
         bound = [n.text if n.kind == "node" else f"NODE({n.text})" for n in self._bound if n.has_node]
@@ -208,24 +347,26 @@ class Expressions:
         return self._pick(
             (12, usual[kind]),
             (1, lambda: f"({value} IS {self._of('', 'NOT ')}NULL)"),
-            (1, lambda: f"ALIVE({self._node()})"),
+            (1.2, self._life_test),
+            (1, self._age_test),
+            (1 * bool(self._written_names()), lambda: self._compare(self._some_key(), self._of('"/a"', '"/b"'))),
             (0.7 * (kind == "number"), lambda: f"({value} {self._of('IN', 'NOT IN')} (1, {self.constant()}))"),
             (0.5 * (kind == "text"), lambda: f'({value} IN ("leader", "n2", "a"))'),
             (0.5 * bool(self._bound), lambda: f"({self._node()} {self._of('=', '!=')} {self._node()})"),
         )
 
     def _source(self, kind=None):
-        """Return what a name can range over, the name's kind, and whether NODE() takes it."""
+        """Return what a name can range over, the name's kind, whether NODE() takes it, and whether AGE() does."""
         roll = self.rng.random()
         if roll < 0.35 and any(variable.can_index for variable in self.variables):
-            return "NODES", "node", True
+            return "NODES", "node", True, False
         if roll < 0.45:
             member = kind if kind in ("number", "text") else self._of("number", "text")
             source = self.set(0, member)
             is_on_a_node = source.endswith("]") and not source.startswith("v_")
-            return (source, "node", True) if source == "NODES" else (source, member, is_on_a_node)
+            return (source, "node", True, False) if source == "NODES" else (source, member, is_on_a_node, False)
         variable = self._variable(kind) if self._has(kind) and roll < 0.9 else self.rng.choice(self.variables)
-        return self.use(variable), variable.kind, True
+        return self.use(variable), variable.kind, True, True
 
     def _quantifier(self, names, source, body):
         if self.rng.random() < 0.25:
@@ -235,10 +376,10 @@ class Expressions:
         return f"EXISTS {', '.join(names)} IN {source} : ({body})"
 
     def _quantified(self, depth):
-        source, kind, has_node = self._source()
+        source, *traits = self._source()
         if len(self._bound) > 2:
             return self._test()
-        with self._binding(self._of(1, 1, 1, 2), kind, has_node) as names:
+        with self._binding(self._of(1, 1, 1, 2), *traits) as names:
             return self._quantifier(names, source, self.condition(depth))
 
     def _related(self, a, b):
@@ -263,7 +404,7 @@ class Expressions:
         variable = self._variable("number") if self.rng.random() < 0.7 else self.rng.choice(self.variables)
         if len(self._bound) > 1:
             return self._test()
-        with self._binding(2, variable.kind, True) as (a, b):
+        with self._binding(2, variable.kind, True, True) as (a, b):
             distinct = f"NODE({a}) != NODE({b})"
             if variable.kind == "number" and self.rng.random() < 0.8:
                 terms = [self._related(a, b)] + [distinct] * (self.rng.random() < 0.1)
@@ -308,21 +449,23 @@ class Expressions:
     def _goes_backwards(self):
         variable = self._variable("number")
         if not variable.can_index:
-            return self._compare(self._aggregate(0), self._looking_back("PREV({})", self._aggregate, 0))
+            return self._compare(self._aggregate(0), self._earlier(self._aggregate, 0))
         with self._binding(1, "node", True) as (n,):
             now = f"{self.use(variable)}[{n}]"
-            terms = [self._of(self._compare, self._compare, self._related)(now, f"PREV({now})")]
+            terms = [self._of(self._compare, self._compare, self._related)(now, self._prev().format(now))]
             return self._quantifier([n], "NODES", self._conjunction(terms, 0))
 
     def _temporal(self, depth):
-        window = self.rng.choice(["0s", *self.durations])
-        forms = ["ONCE({})", "ALWAYS({})", "PREV({})", "SINCE({}, {})", "SINCE({}, {})"]
-        forms += [f"ONCE({{}}, {window})", f"ALWAYS({{}}, {window})"] * 2
-        return self._looking_back(self.rng.choice(forms), self.condition, depth + (self.rng.random() < 0.4))
+        depth += self.rng.random() < 0.4
+        if self.rng.random() < 0.2:
+            return self._earlier(self.condition, depth)
+        form = self._of("ONCE({}", "ONCE({}", "ALWAYS({}", "SINCE({}, {}", "SINCE({}, {}")
+        form += f", {self._window()})" if self.rng.random() < 0.7 else ")"
+        return self._looking_back(form, depth, *[self.condition] * form.count("{}"))
 
     def _generator(self, kind, depth):
-        source, source_kind, has_node = self._source(kind)
-        with self._binding(1, source_kind, has_node) as (name,):
+        source, source_kind, *traits = self._source(kind)
+        with self._binding(1, source_kind, *traits) as (name,):
             element = self.number(depth) if kind == "number" and self.rng.random() < 0.3 else self._one(kind)
             if kind == "mixed" or (kind == "text" and source_kind == "node" and self.rng.random() < 0.5):
                 element = name

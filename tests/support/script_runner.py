@@ -14,8 +14,9 @@ from retroscope import QueryError
 from retroscope.api.database import Database
 from retroscope.monitors.runner import Runner
 from retroscope.rql.check.query import check
+from retroscope.rql.syntax.clauses import split
 from retroscope.rql.times import format_time
-from retroscope.rql.tree import Episodes, Summary
+from retroscope.rql.tree import Episodes
 from retroscope.server.app import make_app
 from retroscope.server.service import Limits, Service
 from tests.support.cases import writes_of
@@ -28,8 +29,6 @@ from tests.support.strategies import Trace
 
 _HOUR_NS = 3600 * 10**9
 _WATCH_TIMEOUT_S = 60
-# The clauses that follow ON TIME.
-_TAIL = re.compile(r"(\s+(EPISODES|SUMMARY)(\s+\w+\s+\d\S*?)??)?(\s+ORDER BY .*?)?(\s+LIMIT \d+)?\s*;?$", re.IGNORECASE)
 
 
 class Refusal(NamedTuple):
@@ -120,7 +119,7 @@ class Loaded:
                 waits = any(text.startswith("waiting") and case.error[2] in text for text in update.warnings)
                 assert waits and not (update.rows or update.complete or update.finished), f"it gave {update}"
             return
-        if query.order or query.shape == Summary(None):
+        if query.order or (query.summary and not query.summary.every_ns):
             found = self._watch(case.query, until=lambda _: True)
             assert isinstance(found, Refusal) and "WATCH" in found.message, f"expected a refusal, got {found}"
             return
@@ -145,8 +144,8 @@ class Loaded:
             end = format_time(max(self._newest, query.start))
             return self._watch(text, until=lambda update: update.finished or (update.watermark or "") >= end)
         if query.start is None:  # it would begin at the watermark
-            at = _TAIL.search(text).start()
-            text = f'{text[:at]}\nON TIME 0 TO "{format_time(self._newest)}"{text[at:]}'
+            parts = split(text)
+            text = f'{parts.head} ON TIME 0 TO "{format_time(self._newest)}" {parts.shape} {parts.ending}'
         return self._watch(text, until=lambda update: update.finished)
 
     def _watch(self, text, until):

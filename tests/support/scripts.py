@@ -180,7 +180,7 @@ class _Script:
             if slot in ("time", "start", "end") and text != "null":
                 owner[slot] = format_time(self._time(text))
             else:
-                owner[slot] = parse_duration(text) if slot in ("duration_ns", "age_ns") else _value(text)
+                owner[slot] = parse_duration(text) if _is_duration(slot, text) else _value(text)
         return row
 
     def _reason(self, cells):
@@ -205,6 +205,10 @@ def _cell(text):
     found = _CELL.fullmatch(text)
     _require(found, f"expected name=value, not {text!r}")
     return found
+
+
+def _is_duration(slot, text):
+    return slot in ("duration_ns", "age_ns") or re.fullmatch(r"[\d.]+(ns|us|ms|s)", text)
 
 
 def _value(text):

@@ -14,9 +14,12 @@ BEGINNING = 1_767_225_600_000 * MS
 
 
 class Trace(NamedTuple):
+    """Its fields are what `naive.evaluate` takes after the query."""
+
     writes: list[Write]  # in order of time
-    runs: list[tuple[str, int, int]]  # each write lies in one run of its node, and a node's runs do not overlap
+    runs: list[tuple[str, int, int]]  # (node, first, last); each write lies in a run of its node
     now: int  # what to give the checker
+    forks: tuple[tuple[str, int, int], ...] = ()
 
 
 def traces(max_steps=40):
@@ -28,31 +31,52 @@ def queries(trace):
     return st.integers(0, 2**32).map(lambda seed: random_query(trace, seed))
 
 
-def random_trace(seed, steps=40):
-    """With one seed, fewer steps give the first writes of the same trace, so that a failure shrinks."""
+def random_trace(seed, steps=40, *, is_dense=None, is_wide=False):
+    """With one seed, fewer steps give the first writes of the same trace, so that a failure shrinks.
+
+    The steps of a dense trace are nanoseconds apart, where those of another are milliseconds. A wide one has more
+    nodes than the planner takes for few.
+    """
     rng = random.Random(seed)
+    unit = 1 if (rng.random() < 0.5 if is_dense is None else is_dense) else MS
     nodes = ["n1", "n2", "n3", "4", "web-5"][: rng.choice([1, 2, 2, 3, 3, 3, 3, 4, 5])]
-    keys = ["/a", "/b", "", "é"][: rng.choice([0, 0, 0, 0, 1, 2, 2, 3, 4])]
+    nodes += [f"pod-{letter}" for letter in "abcdefghijklmnopq" if is_wide]
+    keys = ["/a", "/b", "", "é"][: rng.choice([0, 0, 0, 1, 2, 2, 3, 4])]
     draw = _value_makers(rng, nodes)
     names = [*rng.sample(sorted(draw.keys() - {"x"}), rng.randint(1, 4)), *rng.sample(["y", "role"], rng.randint(0, 2))]
     variables = [("a", name) for name in dict.fromkeys(["x", *names])]
     variables += [("b", name) for name in rng.choice([[], [], [], ["x"], ["x", rng.choice(names)], ["term"]])]
     keys_of = {v: rng.choice([keys, keys, keys, [None], [None, *keys]]) or [None] for v in variables}
+    retire_share = rng.choice([0, 0.1, 0.25, 0.25]) * bool(keys)
     unset_share = rng.choice([0, 0.05, 0.1, 0.25])
 
     writes = {}
     time = BEGINNING
     for step in range(steps):
-        time += rng.choice([0, 0, 1, MS - time % MS, MS, MS, MS, 2 * MS, 3 * MS, 10 * MS])
-        node = rng.choice(nodes)
+        time += rng.choice([0, 0, 1, unit - time % unit, unit, unit, unit, 2 * unit, 3 * unit, 10 * unit])
+        if step and rng.random() < retire_share:
+            for unset in _retirement(writes.values(), rng.choice(keys), time):
+                writes.setdefault(unset[:5], unset)
+            if not is_wide:
+                continue
+        is_newcomer = step < (len(nodes) if is_wide else 1)
+        node = nodes[-1 - step] if is_wide and is_newcomer else rng.choice(nodes)
         for log, name in variables:
-            if rng.random() < 0.5 or (step == 0 and (log, name) == ("a", "x")):
+            if rng.random() < 0.5 or (is_newcomer and (log, name) == ("a", "x")):
                 key = rng.choice(keys_of[log, name])
                 value, change = (None if rng.random() < unset_share else draw[name](step)), None
                 if name in ("peers", "ids") and value and rng.random() < 0.6:
                     value, change = rng.choice(sorted(value)), rng.choice(["add", "add", "remove"])
                 writes.setdefault((time, node, log, name, key), Write(time, node, log, name, key, value, change))
-    return Trace(list(writes.values()), _runs(rng, writes.values()), time + rng.choice([0, MS, 5 * MS]))
+    runs = _runs(rng, writes.values(), unit)
+    forks = tuple(_fork(rng, run, unit) for run in runs if rng.random() < 0.12)
+    return Trace(list(writes.values()), runs, time + rng.choice([0, unit, 5 * unit, 20 * unit]), forks)
+
+
+def _retirement(writes, key, time):
+    """Unset every value of a key."""
+    latest = {(w.node, w.log, w.variable): w for w in writes if w.key == key}
+    return [w._replace(time=time, value=None, change=None) for w in latest.values() if w.value is not None]
 
 
 def _value_makers(rng, nodes):
@@ -94,11 +118,25 @@ def _value_makers(rng, nodes):
     }
 
 
-def _runs(rng, writes):
+def _runs(rng, writes, unit):
+    """A restart may leave a gap, begin a nanosecond after the run before it, or overlap that run."""
     runs = []
     for node in sorted({w.node for w in writes}):
         times = sorted({w.time for w in writes if w.node == node})
-        if restart := rng.choice([0, rng.randrange(len(times))]):
-            runs.append((node, times[0], times[restart - 1]))
-        runs.append((node, times[restart], times[-1] + rng.choice([0, 0, 2 * MS])))
+        restarts = rng.sample(range(1, len(times)), min(rng.choice([0, 0, 1, 1, 2, 3]), len(times) - 1))
+        first = times[0] - rng.choice([0, 0, 0, 1, 3 * unit])
+        for before, after in (times[at - 1 : at + 1] for at in sorted(restarts)):
+            between = rng.randrange(before, after)
+            gap, abutting, overlapping = (before, after), (between, between + 1), (after, between + 1)
+            last, restart = rng.choice([gap, gap, gap, (between, after), abutting, abutting, overlapping])
+            runs.append((node, first, last))
+            first = restart
+        runs.append((node, first, times[-1] + rng.choice([0, 0, 1, 2 * unit, 8 * unit])))
     return runs
+
+
+def _fork(rng, run, unit):
+    """A fork may outlive its parent, and its first sign of life may come after the parent's last."""
+    node, first, last = run
+    start = rng.choice([rng.randint(first, last), rng.randint(first, last), last, last + 1, last + 2 * unit])
+    return node, start, start + rng.choice([0, 1, 2 * unit, 6 * unit])

@@ -7,8 +7,8 @@ import pytest
 from retroscope.rql import planner
 from retroscope.rql.check.query import check
 from retroscope.rql.operators import OPERATORS
-from retroscope.rql.tree import Op, walk
-from retroscope.workers.evaluate import search
+from retroscope.rql.tree import NodeNames, Op, walk
+from retroscope.workers.evaluate import evaluator, search
 from retroscope.workers.sinks import rows
 from tests.support.engine import assert_agrees, expected, store_trace
 from tests.support.naive import catalog_of
@@ -27,7 +27,7 @@ from tests.support.strategies import random_trace
 )
 def test_random_queries_on_random_traces(loops, seed, tmp_path, monkeypatch):
     rng = random.Random(str(seed))
-    trace = random_trace(rng.getrandbits(32), rng.choice([30, rng.randint(1, 30)]))
+    trace = random_trace(rng.getrandbits(32), rng.choice([30, rng.randint(1, 30)]), is_wide=seed % 20 == 19)
     store = store_trace(tmp_path, trace, seed)
     for number in range(8):
         text = random_query(trace, number)
@@ -35,6 +35,8 @@ def test_random_queries_on_random_traces(loops, seed, tmp_path, monkeypatch):
         monkeypatch.setattr(rows, "VALUES_IN_FIRST_PAGE", rng.choice([1000, 1]))
         monkeypatch.setattr(planner, "FEW_NODES", rng.choice([16, 0]))
         monkeypatch.setattr(planner, "_LEAST_RUNNING_FOR_ROWS", rng.choice([65, 0]))
+        monkeypatch.setattr(search, "LEAST_KEYS_TO_FREE", 0)
+        monkeypatch.setattr(evaluator, "_SPARE_ROWS", rng.choice([64, 1]))
         settings = {"workers": rng.randint(1, 3), "explain_match": rng.random() < 0.25}
         assert_agrees(store, text, expected(trace, text), shard_rows=rng.choice([1, 10, None]), **settings)
 
@@ -47,7 +49,9 @@ def test_the_random_queries_use_every_construct():
         exprs = [query.when, *(item.expr for item in query.items)]
         used |= {part.name for expr in exprs for part in walk(expr) if isinstance(part, Op)}
         used |= {type(query.shape).__name__}
-        used |= {name for name in ("per_key", "nodes", "start", "order", "limit") if getattr(query, name)}
+        used |= {name for name in ("per_key", "live", "start", "order", "limit") if getattr(query, name)}
+        used |= {name for name in ("chosen", "hidden") if getattr(query.nodes, name) not in (None, NodeNames())}
     others = {"and", "or", "if", "isnull", "set", "at", "node", "alive", "exists", "prev", "once", "since"}
-    clauses = {"Episodes", "Summary", "per_key", "nodes", "start", "order", "limit"}
+    others |= {"delay", "last_when", "age", "aged", "run", "key"}
+    clauses = {"Episodes", "Summary", "per_key", "live", "chosen", "hidden", "start", "order", "limit"}
     assert used >= (OPERATORS.keys() - {"holds"}) | others | clauses

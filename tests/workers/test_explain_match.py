@@ -7,7 +7,7 @@ import pytest
 
 from retroscope.api.database import Database
 from retroscope.rql.check.query import check
-from tests.support.engine import expected, store_trace
+from tests.support.engine import checked_for, expected, store_trace
 from tests.support.naive import Write, catalog_of
 from tests.support.naive_evidence import Receipt, assert_evidence
 from tests.support.random_queries import random_query
@@ -49,7 +49,7 @@ def test_random_queries_on_random_traces(seed, tmp_path):
         rows = Database(store, shard_rows=rng.choice([15, None])).query(text, rng.choice([1, 2]), **options).rows()
         try:
             assert [{name: row[name] for name in row.keys() - {"why", "context"}} for row in rows] == plain_rows
-            query = check(text, catalog_of(trace.writes), now=trace.now)
+            query = checked_for(trace, text)
             assert_evidence(query, trace, rows, receipts=receipts, **options)
         except AssertionError as error:
             raise AssertionError(f"{text} with {options}: {error}") from error

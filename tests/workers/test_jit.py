@@ -110,4 +110,10 @@ def test_a_large_query_works_where_nothing_can_be_written(tmp_path):
     query = "SELECT MAX(x) AS top FROM log WHEN top >= 0 SUMMARY"
     command = [*COMMAND, "query", "--store", store.files.url, "--format", "csv", query]
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert done.stdout.split()[1].split(",")[1:] == [str(rows), "0", str(rows - 1), str((rows - 1) / 2)], done.stderr
+    assert done.stdout.split()[1].split(",")[1:] == [
+        str(rows),
+        "0",
+        str(rows - 1),
+        str((rows - 2) / 2),
+        str(rows - 1),
+    ], done.stderr

@@ -117,12 +117,9 @@ def test_explain_shows_the_scan_the_rules_the_steps_the_sink_and_the_shards(case
     assert len([detail for topic, detail in plan if topic == "shards"]) > 3
 
 
-@pytest.mark.parametrize(
-    ("condition", "is_parallel"),
-    [("PREV(MAX(vr1)) > 3", True), ("ONCE(MAX(vr1) > 3, 5ms)", True), ("ONCE(MAX(vr1) > 3)", False)],
-)
-def test_only_an_unbounded_look_back_needs_one_shard(cases, condition, is_parallel):
-    assert (("shards", "1 in all") not in plan_of(cases, f"SELECT vr1 FROM setd WHEN {condition}")) == is_parallel
+@pytest.mark.parametrize("condition", ["PREV(MAX(vr1)) > 3", "ONCE(MAX(vr1) > 3, 5ms)", "ONCE(MAX(vr1) > 3)"])
+def test_every_look_back_is_searched_in_shards(cases, condition):
+    assert ("shards", "1 in all") not in plan_of(cases, f"SELECT vr1 FROM setd WHEN {condition}")
 
 
 def test_why_names_the_witnesses_and_their_ages(tmp_path):

@@ -6,22 +6,26 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from retroscope.blockstore.values import freeze
+from retroscope.blockstore.writes import EARLIEST
 from retroscope.rql.errors import QueryError
 from retroscope.rql.physical import MAX_STEPS_PER_CUT, Input, Kind
 from retroscope.rql.planner import too_much_work
 from retroscope.rql.tree import Const
 from retroscope.workers.evaluate.generate import Program
+from retroscope.workers.evaluate.memories import Memories
 from retroscope.workers.evaluate.primitives import bits
 from retroscope.workers.evaluate.source import FLOATS
-from retroscope.workers.jit import Call
 from retroscope.workers.scan.batch import MISSING, Array, Batch, capacity, grown
 from retroscope.workers.scan.merging import Scan
 from retroscope.workers.values import shown
 
 # How many steps to take before looking whether the search has been halted.
 _COMPILED_STEPS, _INTERPRETED_STEPS = 1 << 25, 1 << 17
+_SPARE_ROWS = 64
+_LED = {"origins": np.int64, "cut_times": np.int64, "cut_groups": np.int32}
 
 
 class Codes(NamedTuple):
@@ -35,6 +39,16 @@ class Codes(NamedTuple):
 Values = Codes | list[Any]  # a step that is not native gives objects, None and faults
 
 
+class Verdicts(NamedTuple):
+    """A row for each event of a batch, and for each cut that a timer made."""
+
+    time: Array
+    group: Array
+    verdicts: Array
+    values: list[Codes]  # of the steps after the first, where there is a verdict
+    origins: Array | None  # each row's event, or for a timer the batch's length; None if no timer made a cut
+
+
 class Evaluator:
     """Every batch must pass through it, in order: by `every_cut`, or by `begin`, any calls of `at`, and `finish`."""
 
@@ -43,24 +57,65 @@ class Evaluator:
         self._program, self._steps, self._scan, self._pause = program, program.steps, scan, pause
         self._given: dict[str, Any] = {name: self._constant(*each) for name, each in program.constants.items()}
         self._given |= {table.name: np.empty((0, 0), table.dtype) for table in program.tables}
-        self._given |= {"alive": np.zeros(0, np.int8), "node_count": len(plan.nodes), "pause": pause}
+        self._given |= {"lives": np.zeros(0, np.int64), "node_count": len(plan.nodes), "pause": pause}
+        self._given |= {"heap": np.zeros(3, np.int64), "queue": np.array([MISSING, 2]), "delayed": np.empty(0, object)}
+        self._given["carried_until"] = EARLIEST
+        self.memories = Memories(program, scan, self._given)
         self._given |= {"texts": scan.texts.texts, "text_numbers": scan.texts.numbers_by_text, "cause": self._cause}
         self._given["ranks_in_order"] = lambda group: scan.members.in_order(group).tolist()
         self._shape = 0, 0, 0  # how many groups, nodes and pairs the tables have room for
         self._at = 0
         self.steps_per_cut = program.work(len(plan.nodes), 0)
 
-    def every_cut(self, batch: Batch) -> tuple[Array, list[Codes]]:
-        """Return for each event the verdict, and the other steps' values where there is one."""
+    def every_cut(self, batch: Batch, until: int) -> Verdicts:
+        """Take a batch, which has all the events up to `until`."""
         self.begin(batch)
-        self._given["verdicts"] = verdicts = np.zeros(len(batch), np.int8)
-        outputs = {name: np.empty(len(batch), np.int64) for at, name in self._program.outputs.items() if at}
-        self._given |= outputs
-        self._sweep(self._bound(len(batch)), len(batch))
+        given, count, leads = self._given, len(batch), self._program.leads
+        outputs = [name for at, name in self._program.outputs.items() if at]
+        self._row_types = dict.fromkeys(outputs, np.int64) | {"verdicts": np.int8} | (_LED if leads else {})
+        room = count + (count // 2 + _SPARE_ROWS) * leads
+        given |= {
+            name: (np.zeros if name == "verdicts" else np.empty)(room, of) for name, of in self._row_types.items()
+        }
+        given |= {"until": until, "room": room}
+        self._bind(count + leads)
+        self._sweep(count + leads)
         self._keep_objects()
-        return verdicts, [
-            Codes(step.kind, codes) for step, codes in zip(self._steps[1:], outputs.values(), strict=True)
-        ]
+        rows = int(given["row"][0]) if leads else count
+        values = [Codes(step.kind, given[name][:rows]) for step, name in zip(self._steps[1:], outputs, strict=True)]
+        if rows == count:
+            return Verdicts(batch.time, self._scan.groups_of(batch), given["verdicts"][:rows], values, None)
+        time, group, verdicts, origins = (
+            given[name][:rows] for name in ("cut_times", "cut_groups", "verdicts", "origins")
+        )
+        return Verdicts(time, group, verdicts, values, origins)
+
+    def remember(self, carried: pa.Table, until: int) -> None:
+        """Before the first batch, give the look-backs what they had at this time. `wake` must follow there."""
+        placed = self.memories.place(carried)
+        self.begin(self._scan.no_writes())
+        self.memories.load(placed, until + 1)
+        self._given["carried_until"] = until
+
+    def wake(self) -> None:
+        self.begin(self._scan.no_writes())
+        self._rebuild(self._scan.groups)
+
+    def peek(self, time: int) -> dict[int, Codes]:
+        """Return, by group, the values at this time of the steps that grow with it."""
+        program, groups = self._program, self._scan.groups
+        if not program.aging:
+            return {}
+        self.begin(self._scan.no_writes())
+        found = {at: Codes(self._steps[at].kind, np.empty(groups, np.int64)) for at in program.aging}
+        self._given |= {"until": time} | {program.outputs[at]: each.codes for at, each in found.items()}
+        program.peek.bind(self._arguments(), groups * self.steps_per_cut)(0, groups)
+        return found
+
+    def forget(self, groups: Array) -> None:
+        for table in self._program.tables:
+            if not table.is_scratch:
+                self._given[table.name][groups] = table.fill
 
     def begin(self, batch: Batch) -> None:
         scan, given, self._batch, self._at = self._scan, self._given, batch, 0
@@ -68,12 +123,18 @@ class Evaluator:
         given |= {"variables": batch.variable, "codes": batch.code}
         if "objects" in self._program.parameters and batch.objects is not None:
             given["objects"] = batch.objects.tolist()
-        given |= {"written_at": batch.time if batch.written is None else batch.written}
+        given |= {"written_at": batch.made_at}
         given |= dict(zip(("edge_times", "edge_nodes", "edge_states"), scan.edges, strict=True))
         given |= {"edges": np.zeros(1, np.int64), "edge_count": len(scan.edges.times), "groups": scan.groups}
         given |= {"members_in": scan.members.counts, "member_nodes": scan.members.nodes}
-        given |= {"ranks_by_pair": scan.members.ranks, "slots": len(scan.members.ranks)}
-        given["alive"] = grown(given["alive"], (capacity(len(scan.texts)),))
+        given |= {
+            "member_keys": scan.members.keys,
+            "ranks_by_pair": scan.members.ranks,
+            "slots": len(scan.members.ranks),
+        }
+        if "key_texts" in self._program.parameters:
+            given["key_texts"] = scan.key_texts(batch)
+        given["lives"] = grown(given["lives"], (capacity(len(scan.texts)),))
         self._stop_at(np.empty(0, np.int64))
         self._fit_tables()
 
@@ -86,13 +147,13 @@ class Evaluator:
         }
         groups = batch.key[events] if self._plan.query.per_key else np.zeros(len(events), np.int32)
         end = int(events[-1]) + 1 if len(events) else self._at
-        sweep = self._bound(end - self._at)
+        self._bind(end - self._at)
         if program.in_python and program.is_native:
             read = program.read.bind(self._arguments(), 0)
             for event, group, time in zip(events.tolist(), groups.tolist(), batch.time[events].tolist(), strict=True):
-                self._sweep(sweep, event + 1)
+                self._sweep(event + 1)
                 given["readings"].append(read(group, time))
-        self._sweep(sweep, end)
+        self._sweep(end)
         found |= {at: [row[place] for row in given["readings"]] for place, at in enumerate(program.in_python)}
         return [
             self._state(step.detail, groups) if step.op == "state" else found[at] for at, step in enumerate(self._steps)
@@ -100,20 +161,38 @@ class Evaluator:
 
     def finish(self) -> None:
         self._stop_at(np.empty(0, np.int64))
-        self._sweep(self._bound(len(self._batch) - self._at), len(self._batch))
+        self._bind(len(self._batch) - self._at)
+        self._sweep(len(self._batch))
         self._keep_objects()
 
-    def _sweep(self, sweep: Call, end: int) -> None:
+    def _sweep(self, end: int) -> None:
         while self._at < end:
             self._pause()
-            begin, self._at = self._at, min(self._at + self._stride, end)
-            sweep(begin, self._at)
+            goal = min(self._at + self._stride, end)
+            self._at = self._call(self._at, goal)
+            if self._at < goal:
+                self._bind(int(self._given["row"][0]))
 
-    def _bound(self, events: int) -> Call:
+    def _bind(self, events: int) -> None:
         sweep = self._program.sweep
-        call = sweep.bind(self._arguments(), events * self.steps_per_cut)
+        if self._program.alarms:
+            self._make_room()
+        self._call = sweep.bind(self._arguments(), events * self.steps_per_cut)
         self._stride = int((_COMPILED_STEPS if sweep.is_compiled else _INTERPRETED_STEPS) // self.steps_per_cut) + 1
-        return call
+
+    def _make_room(self) -> None:
+        """One turn of the loop can arm a timer, and add two entries, for every cell of a group."""
+        given, program = self._given, self._program
+        memories = (memory for each in program.look_backs.all.values() for memory in each.memories if memory.line)
+        cells = sum(given[memory.line].shape[1] // 3 for memory in memories) + 2
+        heap = given["heap"] = grown(given["heap"], (3 * capacity(int(given["heap"][0]) + cells + _SPARE_ROWS),))
+        queue = given["queue"] = grown(given["queue"], (capacity(int(given["queue"][1]) + 6 * cells + _SPARE_ROWS),))
+        given |= {"heap_room": len(heap) // 3 - cells, "queue_room": len(queue) - 6 * cells}
+        if "delayed" in program.parameters:
+            given["delayed"] = grown(given["delayed"], (len(queue),), None)
+        if program.leads and given["row"][0] == given["room"]:
+            given["room"] *= 2
+            given |= {name: grown(given[name], (given["room"],)) for name in self._row_types}
 
     def _arguments(self) -> list[Any]:
         return [self._given.get(name, 0) for name in self._program.parameters]
@@ -146,8 +225,10 @@ class Evaluator:
             room = 1 if table.is_scratch else shape[0], table.cells(shape[1 + table.by_pair])
             given[table.name], given[f"{table.name}_row"] = grown(kept, room, table.fill), room[1]
         if is_stale and before[0] and any(table.is_derived for table in program.tables):
-            groups = min(before[0], scan.groups)
-            program.rebuild.bind(self._arguments(), groups * max(shape[1:]) * 10)(0, groups)
+            self._rebuild(min(before[0], scan.groups))
+
+    def _rebuild(self, groups: int) -> None:
+        self._program.rebuild.bind(self._arguments(), groups * max(self._shape[1:]) * 10)(0, groups)
 
     def _keep_objects(self) -> None:
         """Move the objects that now stand out of the batch, so that the others can be freed."""

@@ -27,7 +27,8 @@ _CONVERSIONS = {
     "name": "text_numbers.get({0}, -1)",
     "order": "text_order[{0}]",
     "unorder": "ordered_texts[{0}]",
-    "alive": "alive[{0}] if {0} >= 0 else 0",
+    "alive": "lives[{0}] & 1 if {0} >= 0 else 0",
+    "run": "lives[{0}] >> 1 if {0} >= 0 else 0",
     "tuple": "({listed})",
 }
 
@@ -92,7 +93,12 @@ class Expressions:
             case "member" | "node" | "bound":
                 name, domain = self.bound[step.args[0].detail if step.args else step.detail]
                 return Value(source.let(domain.node_of(name)) if domain else name)
-            case "at":
+            case "key":
+                key = f"member_keys[{self.bound[step.args[0].detail].name}]" if step.args else "g"
+                return source.decoded(f"key_texts[{key}]", Kind.TEXT)
+            case "now":
+                return Value("t")
+            case "at" | "written" | "aged":
                 return self._read(step)
             case "if":
                 return self._choice(step)
@@ -184,7 +190,9 @@ class Expressions:
         rank, fault = self.rank_of(step.args[0], domain)
         place = domain.place(rank, read)
         code = source.let(f"{domain.values}[{place}]" + f" if {rank} >= 0 else MISSING" * (step.args[0].op != "member"))
-        if read.kind is Kind.OBJECT:
+        if step.op != "at":
+            v = f"{domain.written if step.op == 'written' else domain.aged}[{place}] if {code} != MISSING else 0"
+        elif read.kind is Kind.OBJECT:
             v = f"objects[{code}] if {code} >= 0 else {domain.standing}[{place}] if {code} == -1 else None"
         elif read.kind is not Kind.NUMBER:
             value = source.decoded(code, read.kind)

@@ -36,7 +36,11 @@ class Domain:
         has_objects = any(each.kind is Kind.OBJECT for each in self.inputs)
         # An object's code is its place in the batch, or -1 once the batch is over and it has been moved here.
         self.standing = self._by_column("standing", object, None) if has_objects else ""
-        self.written = self._by_column("written", np.int64, 0) if any(step.op == "cause" for step in steps) else ""
+        self.aging = {step.detail for step in steps if step.op == "aged"}.intersection(self.inputs)
+        is_dated = self.inputs and any(step.op in ("cause", "written", "aged") for step in steps)
+        self.written = self._by_column("written", np.int64, 0) if is_dated else ""
+        self.aged = self._by_column("aged", np.int64, 0) if self.aging else ""
+        self.holds_only_live = plan.query.live
         is_used = not by_pair and any(step.op == "domain" and step.detail is None for step in steps)
         self.seen = self.table("seen", dtype=np.int8) if is_used else ""
 
@@ -59,18 +63,20 @@ class Domain:
             self.cell(rank) if self.stride == 1 else f"{self.cell(rank)} * {self.stride} + {self._columns[read.number]}"
         )
 
+    def written_place(self, rank: str) -> str:
+        """Return the place of the value that is being written."""
+        return f"{self.cell(rank)} * {self.stride} + {self._column}" if self.stride > 1 else self.cell(rank)
+
     def write(self, rank: str) -> None:
-        """Apply the event `at`."""
-        place = f"{self.cell(rank)} * {self.stride} + {self._column}" if self.stride > 1 else self.cell(rank)
-        for table, column in ((self.values, "codes"), (self.written, "written_at")):
-            self._source.line(*[f"{table}[{place}] = {column}[at]"] * bool(table))
+        for table, value in ((self.values, "code"), (self.written, "written"), (self.aged, "t - written")):
+            self._source.line(*[f"{table}[{self.written_place(rank)}] = {value}"] * bool(table))
         if self.seen:
             self._source.line(f"{self.seen}[{self.cell(rank)}] = 1")
 
     def holds(self, rank: str, holders_of: Input | None) -> str:
         """Tell whether a member is in NODES, or has a value of an input."""
         if holders_of is None:
-            return f"{self.seen}[{self.cell(rank)}]"
+            return f"{self.seen}[{self.cell(rank)}]" + f" & lives[{self.node_of(rank)}]" * self.holds_only_live
         return f"{self.values}[{self.place(rank, holders_of)}] != MISSING"
 
     def node_of(self, rank: str) -> str:

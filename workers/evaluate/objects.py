@@ -23,6 +23,13 @@ class Fault(Exception):
 
     expr: Expr
 
+    def __eq__(self, other: object) -> bool:
+        """One type error after another is no change, so it makes no cut."""
+        return type(other) is Fault
+
+    def __hash__(self) -> int:
+        return 0
+
     def at(self, expr: Expr) -> Fault:
         self.expr = expr
         return self.with_traceback(None)

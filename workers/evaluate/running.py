@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from retroscope.rql.physical import Input, Kind, Step, in_order
+from retroscope.rql.tree import LIVES
 from retroscope.workers.evaluate.accumulators import END, MOST_PARTS, tree_size
 from retroscope.workers.evaluate.expressions import Binding, Expressions
 from retroscope.workers.evaluate.folds import Folds, add_integer, float_sum_tables, float_term, float_total
@@ -15,7 +16,7 @@ from retroscope.workers.scan.batch import MISSING
 _TALLIES = {"cardinality": "Tally", "sum": "SumTally"}
 
 
-class Tree:
+class _Tree:
     """A tree of `accumulators` for each group."""
 
     def __init__(self, source: Source, domain: Domain) -> None:
@@ -36,8 +37,8 @@ class Kept:
         parts = in_order([step])
         self.inputs = {part.detail.number for part in parts if isinstance(part.detail, Input)}
         self.reads_nodes = any(part.op == "domain" and part.detail is None for part in parts)
-        self.reads_lives = any(part.op == "alive" for part in parts)
         self.domain = self._domain_of(self._fold)
+        self.reads_lives = any(part.op in LIVES for part in parts) or (self.reads_nodes and self.domain.holds_only_live)
         name = self._fold.detail.name
         is_derived, has_total = name in ("kth", "cardinality"), name not in ("min", "max")
         self._total = f"{self._source.table('total', is_derived=is_derived)}[g]" if has_total else ""
@@ -73,7 +74,7 @@ class Running(Kept):
         if self._is_tallied:
             self._tally = f"{source.table('tally', fill=None, dtype=object)}[g]"
         elif self._name in ("min", "max", "kth"):
-            self._trees = [Tree(source, domain) for _ in range(1 + (self._name == "kth"))]
+            self._trees = [_Tree(source, domain) for _ in range(1 + (self._name == "kth"))]
         elif self._name == "cardinality":
             self._columns = columns = len(element.args) if element.op == "tuple" else 1
             self._held = domain.table("held", columns, MISSING, derived=True)

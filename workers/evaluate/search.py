@@ -2,28 +2,31 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
 from retroscope.blockstore.values import TRUE
 from retroscope.blockstore.writes import Series
-from retroscope.rql.physical import Output, Plan
+from retroscope.rql.physical import Kind, Output, Plan, Step, in_order
 from retroscope.rql.times import format_time
-from retroscope.rql.tree import Expr, Op, Var, walk
+from retroscope.rql.tree import TEMPORAL, Expr, Op, Var, walk
 from retroscope.workers.control import Control
-from retroscope.workers.evaluate.evaluator import Codes, Evaluator, Values
+from retroscope.workers.evaluate.evaluator import Codes, Evaluator, Values, Verdicts
 from retroscope.workers.evaluate.generate import MATCHED, NO_CUT, UNMATCHED, Program
 from retroscope.workers.evaluate.objects import Fault
-from retroscope.workers.scan.batch import Array, Batch
+from retroscope.workers.scan.batch import Array, Batch, concat, ticks
 from retroscope.workers.scan.merging import Scan
 from retroscope.workers.sinks.pages import Failure
 
 BATCH_ROWS = 1 << 19
 _STEPS_IN_BATCH = 1 << 26  # so that a LIMIT, or the first row, need not wait long for a costly condition
 _STEPS_OF_AN_OBJECT = 100
+LEAST_KEYS_TO_FREE = 1 << 16
 
 # Freeing one large array teaches glibc to keep that much memory, not fetch fresh pages from Linux for every batch.
 np.empty(30 << 20, np.uint8)
@@ -36,7 +39,7 @@ class Cuts:
     scan: Scan
     time: Array  # of each event
     group: Array
-    verdicts: Array  # NO_CUT, UNMATCHED, Program or MATCHED
+    verdicts: Array  # NO_CUT, UNMATCHED or MATCHED
     first: int  # the events before this one only prepare the state
     failure: Failure | None  # of WHEN, at the cut after these
     until: int
@@ -79,42 +82,117 @@ class Programs:
         self.measured = at_chosen_cuts([number for number in plan.numbers if not number.step.is_native])
         self.shown = at_chosen_cuts([*plan.shown, plan.why])
 
+    @cached_property
+    def carrier(self) -> Programs:
+        """The same cuts, at which only the look-backs are worked out."""
+        plan, carrier = self.plan, copy.copy(self)
+        parts = in_order([*(output.step for output in plan.outputs), *plan.timed])
+        never = Step("null", Kind.BOOL)
+        carrier.condition = Program(plan, [never], every_cut=True, also=[p for p in parts if p.op in TEMPORAL])
+        carrier.native, carrier.residual, carrier.measured, carrier.shown = [], None, None, None
+        return carrier
+
 
 class Search:
     def __init__(self, programs: Programs, scan: Scan, control: Control, start: int) -> None:
         """Cuts before `start` only prepare the state."""
         self._plan, self._native = programs.plan, programs.native
         self._scan, self._control, self._start = scan, control, start
+        self._has_timers = programs.condition.leads
         self._condition = Evaluator(programs.condition, scan, control.pause)
         self._residual, self._measured, self._shown = (
             Evaluator(each, scan, control.pause) if each else None
             for each in (programs.residual, programs.measured, programs.shown)
         )
+        self._carried_until: int | None = None
+        self._keys_kept = 0  # when finished ones were last freed
+
+    @property
+    def _followers(self) -> list[Evaluator]:
+        return [each for each in (self._residual, self._measured, self._shown) if each]
+
+    def remember(self, carried: pa.Table, until: int) -> None:
+        """Start from what `memories` gave at this time. The first writes to be fed are the start state there."""
+        self._carried_until = until
+        for evaluator in (self._condition, *self._followers):
+            evaluator.remember(carried, until)
+
+    def memories(self) -> pa.Table:
+        return self._condition.memories.export()
+
+    def peek(self, time: int) -> tuple[Array, dict[int, Codes]]:
+        """Return the groups that have cuts now, and by group the values of those `numbers` that grow with the time."""
+        aging = self._condition.peek(time)
+        return self._scan.groups_with_cuts(time), {self._native[at - 1]: aging[at] for at in aging if at}
 
     def feed(self, tables: Mapping[Series, pa.Table], until: int) -> Iterator[Cuts]:
         """Take the next writes, which are all that there are up to `until`. After a failure it can be fed no more.
 
         Raises `Overflow` if a checked step fails, before any cut of that batch is given.
         """
-        steps = self._condition.steps_per_cut + (
-            _STEPS_OF_AN_OBJECT * self._residual.steps_per_cut if self._residual else 0
-        )
-        for batch in self._scan.batches(tables, until, min(BATCH_ROWS, int(_STEPS_IN_BATCH // (steps + 1)) + 1)):
+        for batch, end in self._batches(tables, until):
             if not (self._control.wants_rows or self._plan.query.shape):
                 self._shown = None
-            followers = [each for each in (self._residual, self._measured, self._shown) if each]
-            for evaluator in followers:
-                evaluator.begin(batch)
-            cuts = self._evaluated(batch)
+            found = self._condition.every_cut(batch, end)
+            if not len(found.time):
+                continue
+            if followers := self._followers:
+                followed = self._with_timers(batch, found)
+                for evaluator in followers:
+                    evaluator.begin(followed)
+            cuts = self._evaluated(found, end)
             yield cuts
             if cuts.failure:
                 return
             for evaluator in followers:
                 evaluator.finish()
+        if until == self._carried_until:
+            for evaluator in (self._condition, *self._followers):
+                evaluator.wake()
+        # Before the start, the sinks may know a key that is finished here by the number that it had in another search.
+        if until >= self._start:
+            self._free_keys(until)
 
-    def _evaluated(self, batch: Batch) -> Cuts:
-        verdicts, columns = self._condition.every_cut(batch)
-        first, failure, until = int(np.searchsorted(batch.time, self._start)), None, int(batch.time[-1])
+    def _batches(self, tables: Mapping[Series, pa.Table], until: int) -> Iterator[tuple[Batch, int]]:
+        steps = self._condition.steps_per_cut + (
+            _STEPS_OF_AN_OBJECT * self._residual.steps_per_cut if self._residual else 0
+        )
+        for batch in self._scan.batches(tables, until, min(BATCH_ROWS, int(_STEPS_IN_BATCH // (steps + 1)) + 1)):
+            yield batch, int(batch.time[-1])
+        if self._has_timers:
+            yield self._scan.no_writes(), until
+
+    def _with_timers(self, batch: Batch, found: Verdicts) -> Batch:
+        """Add an event for each cut that a timer made."""
+        if found.origins is None:
+            return batch
+        taken = concat([batch, ticks(np.zeros(1, np.int64))])[found.origins]
+        code = taken.code
+        if taken.objects is not None:
+            is_object = np.array([*(each.kind is Kind.OBJECT for each in self._plan.inputs), False])[taken.variable]
+            code = np.where(is_object & (code >= 0), np.arange(len(code)), code)
+        rank = None if batch.rank is None else np.append(batch.rank, np.int32(0))[found.origins]
+        key = found.group if self._plan.query.per_key else taken.key
+        return replace(taken, time=found.time, key=key, code=code, rank=rank)
+
+    def _free_keys(self, until: int) -> None:
+        """Do so each time that the keys have doubled, so that it costs little for each."""
+        scan, finishing = self._scan, self._plan.finishing
+        count = len(scan.keys.numbers_by_text)
+        if not (finishing and finishing.forgets_nodes) or count < max(2 * self._keys_kept, LEAST_KEYS_TO_FREE):
+            return
+        keys, evaluators = scan.finished_keys(until), (self._condition, *self._followers)
+        for evaluator in evaluators if len(keys) else ():
+            keys = keys[evaluator.memories.are_blank(keys)]
+        if len(keys):
+            scan.forget(keys)
+            for evaluator in evaluators:
+                evaluator.forget(keys)
+        self._keys_kept = count - len(keys)
+
+    def _evaluated(self, found: Verdicts, until: int) -> Cuts:
+        times, verdicts = found.time, found.verdicts
+        first, failure = int(np.searchsorted(times, self._start)), None
         if self._residual and self._plan.residual:
             tried = np.flatnonzero(verdicts[first:] > UNMATCHED) + first
             (outcomes,) = self._residual.at(tried)
@@ -126,14 +204,13 @@ class Search:
             verdicts[tried] = np.where(is_true & (verdicts[tried] == MATCHED), MATCHED, UNMATCHED)
             for event, outcome in zip(tried.tolist(), outcomes, strict=False):
                 if type(outcome) is Fault:
-                    time = int(batch.time[event])
+                    time = int(times[event])
                     failure, until = failure_of(outcome, self._plan.residual.expr, time), time - 1
-                    verdicts[np.searchsorted(batch.time, time) :] = NO_CUT
+                    verdicts[np.searchsorted(times, time) :] = NO_CUT
                     break
-        native = dict(zip(self._native, columns, strict=True))
-        groups = self._scan.groups_of(batch)
+        native = dict(zip(self._native, found.values, strict=True))
         return Cuts(
-            self._scan, batch.time, groups, verdicts, first, failure, until, native, self._measured, self._shown
+            self._scan, times, found.group, verdicts, first, failure, until, native, self._measured, self._shown
         )
 
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from retroscope.blockstore.reader import Damage
 from retroscope.blockstore.snapshot import Snapshot
-from retroscope.rql.tree import Episodes
 from retroscope.workers.control import Control
 from retroscope.workers.schedule.cursor import Cursor, Sink, answer_sink
 from retroscope.workers.schedule.job import Job
@@ -17,11 +16,12 @@ from retroscope.workers.sinks import joining
 from retroscope.workers.sinks.gauges import Gauges
 from retroscope.workers.sinks.ordering import Row, error_of, rows_of
 from retroscope.workers.sinks.pages import Page, Piece
+from retroscope.workers.sinks.summaries import Bucket, summary_of
 
 
 class Report(NamedTuple):
     row: Row
-    end: int | None = None  # of an episode that has closed
+    span: tuple[int, int] | None = None  # of the cuts behind an episode or a bucket that has ended
     opens: bool = False
 
 
@@ -33,37 +33,37 @@ class Follower:
         sinks: list[Sink] = [*filter(None, [self.gauges]), answer_sink(job.plan, control)]
         self._cursor = Cursor(job, start, control, sinks)
         self._joiner = joining.Joiner(job.plan)
+        self._summary = summary_of(job.plan)
         self.announced = self._joiner.announced
         self.damage: dict[str, Damage] = {}
 
     @property
     def earliest_open(self) -> int | None:
-        """The start of the oldest episode or bucket that has not ended."""
-        return next((piece.start for piece in self._joiner.open.values()), None)
+        """The first cut behind any episode or bucket that has not ended."""
+        return (self._summary or self._joiner).earliest_open
 
     def pages(self, snapshot: Snapshot, until: int) -> Iterator[tuple[Page, list[Report]]]:
         """Go on to `until`, in a snapshot that agrees with the earlier ones about all that was read."""
-        horizon = self._job.horizon_in(snapshot)
         for page in self._cursor.pages(snapshot, until):
             self.damage.update((damage.path, damage) for damage in page.damage)
             if page.failure:
                 raise error_of(page.failure, self._plan.query)
             if self._plan.query.shape is None:
                 yield page, list(map(Report, rows_of(page.matches, self._plan.query))) if page.matches else []
-            elif isinstance(self._plan.query.shape, Episodes):
-                known = min(page.until, horizon)
-                turns = self._joiner.turns(page, known)
+            elif self._summary:
+                yield page, self._buckets(self._summary.add(page, self._job.whole.end))
+            else:
+                turns = self._joiner.turns(page, page.until)
                 yield (
                     page,
-                    [self._whole(piece) if is_whole else self.opening(piece, known) for piece, is_whole in turns],
+                    [self._whole(each) if is_whole else self.opening(each, page.until) for each, is_whole in turns],
                 )
-            else:
-                yield page, [self._whole(piece) for piece in self._joiner.add(page)]
+        if self.gauges and (standing := self._cursor.peek(until)):
+            self.gauges.bring_up(*standing)
 
     def finish(self) -> list[Report]:
         """Give the buckets that the end of the range cuts short."""
-        is_summary = not isinstance(self._plan.query.shape, Episodes)
-        return [self._whole(piece) for piece in self._joiner.finish(0)] if is_summary else []
+        return self._buckets(self._summary.finish(self._job.whole.end)) if self._summary else []
 
     def opening(self, piece: Piece, horizon: int) -> Report:
         """An episode that has already ended opens with its whole duration."""
@@ -71,4 +71,8 @@ class Follower:
         return Report(joining.row_of(replace(piece, end=None), self._plan, until), opens=True)
 
     def _whole(self, piece: Piece) -> Report:
-        return Report(joining.row_of(piece, self._plan, 0), piece.end)
+        return Report(joining.row_of(piece, self._plan, 0), (piece.start, piece.end or 0))
+
+    def _buckets(self, buckets: Iterable[Bucket]) -> list[Report]:
+        assert self._summary
+        return [Report(self._summary.row_of(bucket), (bucket.since, bucket.end)) for bucket in buckets]

@@ -11,7 +11,6 @@ from retroscope.blockstore.snapshot import Snapshot
 from retroscope.blockstore.store import Store
 from retroscope.blockstore.writes import EARLIEST, Series, times_of
 from retroscope.workers.scan.batch import Array
-from retroscope.workers.scan.catalog import lives_of
 from retroscope.workers.schedule.job import Job
 
 
@@ -32,12 +31,8 @@ def earliest_change(job: Job, old: Snapshot, new: Snapshot, until: int) -> int |
                     lambda _: 100 * (len(old.manifests) + len(names)),
                 )
             )
-    if job.plan.reads_lives:
-        before, after = (
-            {(node, time) for node, times in lives_of(each.ledger, job.plan.query.nodes).items() for time in times}
-            for each in (old, new)
-        )
-        changes += [time for _, time in before ^ after if (new.ledger.horizon or EARLIEST) <= time <= until]
+    edges = set(job.edges_in(old)).symmetric_difference(job.edges_in(new))
+    changes += [edge.time for edge in edges if (new.ledger.horizon or EARLIEST) <= edge.time <= until]
     return min((time for time in changes if time is not None), default=None)
 
 

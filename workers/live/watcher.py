@@ -15,7 +15,7 @@ from retroscope.blockstore.writes import EARLIEST, FOREVER
 from retroscope.rql.catalog import Catalog
 from retroscope.rql.errors import UnknownName
 from retroscope.rql.times import format_time
-from retroscope.rql.tree import Episodes, Summary
+from retroscope.rql.tree import Episodes
 from retroscope.workers import completeness
 from retroscope.workers.control import Control
 from retroscope.workers.gaps import describe, warnings_of
@@ -29,7 +29,7 @@ from retroscope.workers.sinks.gauges import Gauges
 from retroscope.workers.sinks.ordering import error_of
 
 _STATUS_EVERY_NS = 10**9
-_REMEMBERED_EPISODES = 10_000
+_REMEMBERED_SPANS = 10_000
 GAP_WINDOW_NS = 15 * 10**9  # for a monitor a gap counts for once to twice this long after it ends, so a scrape sees it
 
 
@@ -62,7 +62,7 @@ class Watcher:
         self._follower: Follower | None = None
         self._snapshot: Snapshot | None = None
         self._until = EARLIEST - 1
-        self._episodes: deque[tuple[int, int]] = deque(maxlen=_REMEMBERED_EPISODES)  # (start, end), as they closed
+        self._spans: deque[tuple[int, int]] = deque(maxlen=_REMEMBERED_SPANS)  # of the rows that have ended
         self._is_overtaken = False  # retention has dropped history that the answer still needed
         self._past_damage: dict[str, Damage] = {}  # what earlier followers could not read
         self._waiting: str | None = None
@@ -84,10 +84,8 @@ class Watcher:
 
     def open_episodes(self) -> tuple[int, int]:
         """Return how many there are, and how long they have lasted in all."""
-        if not (self._follower and self._job and self._snapshot):
-            return 0, 0
-        pieces, horizon = self._follower.announced.values(), min(self._until, self._job.horizon_in(self._snapshot))
-        return len(pieces), sum(max(horizon - piece.start, 0) for piece in pieces)
+        pieces = list(self._follower.announced.values()) if self._follower else []
+        return len(pieces), sum(max(self._until - piece.start, 0) for piece in pieces)
 
     def advance(self, snapshot: Snapshot, now: int) -> Iterator[Update]:
         """Yield what is new, and in any case an update each second. Raises `QueryError`."""
@@ -139,8 +137,11 @@ class Watcher:
     def _shown(self, job: Job, report: Report) -> dict[str, Any]:
         for failure in report.row.failures.values():
             raise error_of(failure, job.plan.query)
-        if report.end is not None and report.row.time is not None:
-            self._episodes.append((report.row.time, report.end))
+        if report.span:
+            since, end = report.span
+            if self._spans and self._spans[-1][1] == end:
+                since = min(since, self._spans.pop()[0])
+            self._spans.append((since, end))
         return report.row.cells
 
     def _update(self, rows: list[dict[str, Any]], revision: Revision | None = None) -> Update:
@@ -217,16 +218,21 @@ class Watcher:
 
     def _reread_from(self, job: Job, changed: int) -> int:
         """Return a time at or before the start of every row that a change at this time can touch."""
-        starts, shape = [changed], job.plan.query.shape
+        starts, shape, summary = [changed], job.plan.query.shape, job.plan.query.summary
         if self._follower and (earliest := self._follower.earliest_open) is not None:
             starts.append(earliest)
-        if isinstance(shape, Summary) and shape.every_ns:
-            starts.append(changed // shape.every_ns * shape.every_ns)
         if isinstance(shape, Episodes) and changed <= self._until:
-            is_forgotten = len(self._episodes) == _REMEMBERED_EPISODES and self._episodes[0][1] >= changed
-            starts += [EARLIEST if is_forgotten else changed - shape.lasting_ns]
-            starts += [start for start, end in self._episodes if end >= changed]
-        return max(min(starts), job.whole.start)
+            starts += changed - shape.lasting_ns, self._earliest_across(changed)
+        start = min(starts)
+        if summary and summary.every_ns:
+            start = self._earliest_across(start - start % summary.every_ns)
+        return max(start, job.whole.start)
+
+    def _earliest_across(self, time: int) -> int:
+        """Return the first cut behind any row that has ended, and reaches this time."""
+        if len(self._spans) == _REMEMBERED_SPANS and self._spans[0][1] >= time:
+            return EARLIEST
+        return min([time, *(since for since, end in self._spans if end >= time)])
 
     def _reread(self, job: Job, snapshot: Snapshot, start: int, weight: int = 0) -> Iterator[Report]:
         """Bring a new follower to where the last one was."""

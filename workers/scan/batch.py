@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -38,6 +38,10 @@ class Batch:
     def __len__(self) -> int:
         return len(self.time)
 
+    @property
+    def made_at(self) -> Array:
+        return self.time if self.written is None else self.written
+
     def __getitem__(self, rows: Array | slice) -> Batch:
         columns = self.time, self.node, self.key, self.variable, self.code, self.objects, self.written, self.rank
         taken: list[Any] = [None if column is None else _select(column, rows) for column in columns]
@@ -58,11 +62,18 @@ def _select(column: Array, rows: Array | slice) -> Array:
 def concat(batches: Sequence[Batch]) -> Batch:
     if len(batches) == 1:
         return batches[0]
-    columns = [np.concatenate([getattr(batch, field.name) for batch in batches]) for field in fields(Batch)[:5]]
+    whole = Batch(*(np.concatenate([getattr(batch, field.name) for batch in batches]) for field in fields(Batch)[:5]))
     if any(batch.objects is not None for batch in batches):
         objects = [np.empty(len(batch), object) if batch.objects is None else batch.objects for batch in batches]
-        columns.append(np.concatenate(objects))
-    return Batch(*columns)
+        whole = replace(whole, objects=np.concatenate(objects))
+    if any(batch.written is not None for batch in batches):
+        whole = replace(whole, written=np.concatenate([batch.made_at for batch in batches]))
+    return whole
+
+
+def ticks(times: Array) -> Batch:
+    count = len(times)
+    return Batch(times, constant(0, count), constant(NO_KEY, count), constant(TICK, count), np.full(count, MISSING))
 
 
 def constant(value: int, rows: int) -> Array:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 
-from retroscope.blockstore.ledger import Ledger
 from retroscope.blockstore.snapshot import Snapshot
 from retroscope.rql.catalog import Catalog, Type, VariableFacts
 from retroscope.rql.tree import Var
@@ -23,22 +22,9 @@ def catalog_of(snapshot: Snapshot) -> Catalog:
             for column in history.columns:
                 types |= _TYPE_OF_COLUMN.get(column, Type(0))
             magnitude = 2.0**history.magnitude_bits if history.magnitude_bits < 1024 else math.inf
-            variables[Var(log, name)] = VariableFacts(types, magnitude, history.keys)
+            variables[Var(log, name)] = VariableFacts(types, magnitude, history.keys, history.is_all_keyed)
             nodes[log] |= history.nodes
     for run in snapshot.ledger.runs.values():
         for log in run.logs:
             nodes[log].add(run.node)
     return Catalog(variables, {log: frozenset(names) for log, names in nodes.items()})
-
-
-def lives_of(ledger: Ledger, nodes: frozenset[str] | None) -> dict[str, list[int]]:
-    """Return, for each node, the times at which it came alive and ceased to be, in turn."""
-    lives = defaultdict[str, list[int]](list)
-    for run in sorted(ledger.runs.values(), key=lambda run: run.started):
-        if nodes is None or run.node in nodes:
-            times = lives[run.node]
-            if times and run.started <= times[-1]:
-                times[-1] = max(times[-1], run.last_seen + 1)
-            else:
-                times += run.started, run.last_seen + 1
-    return dict(lives)

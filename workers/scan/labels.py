@@ -21,12 +21,21 @@ class Labels:
         self.numbers_by_text = dict(zip(self.texts, itertools.count()))
         self._array = pa.array([], pa.string())
         self._order = self._ascending = np.empty(0, np.int64)
+        self._free: list[int] = []
 
     def __len__(self) -> int:
         return len(self.texts)
 
     def number(self, text: str) -> int:
         return int(self._looked_up([text])[0])
+
+    def forget(self, numbers: list[int]) -> None:
+        """Let other texts have these numbers. This is not for labels that are put in order."""
+        for number in numbers:
+            del self.numbers_by_text[self.texts[number]]
+            self.texts[number] = None
+        self._free += numbers
+        self._array = self._array[:0]
 
     def in_order(self) -> tuple[Array, Array]:
         """Return each text's place in order of code point, and the texts' numbers in that order."""
@@ -49,6 +58,11 @@ class Labels:
     def _looked_up(self, texts: list[str]) -> Array:
         numbers = self.numbers_by_text
         fresh = [text for text in dict.fromkeys(texts) if text not in numbers]
+        if fresh and self._free:
+            self._array = self._array[:0]
+        while fresh and self._free:
+            text, number = fresh.pop(), self._free.pop()
+            numbers[text], self.texts[number] = number, text
         numbers.update(zip(fresh, itertools.count(len(self.texts))))
         self.texts += fresh
         return np.fromiter(map(numbers.__getitem__, texts), np.int32, len(texts))

@@ -30,8 +30,7 @@ class Members:
     def rank(self, batch: Batch, group: Array, groups: int) -> Array:
         self.counts = grown(self.counts, (capacity(groups),))
         if len(self.ranks) < (room := 2 * (self._total + len(batch))):
-            entries, self.ranks = self.ranks[self.ranks[:, 0] != _FREE], np.full((capacity(room), 2), _FREE)
-            _enter(0, len(entries), entries, self.ranks, len(self.ranks))
+            self._hash(self.ranks[self.ranks[:, 0] != _FREE], room)
         rank = np.empty(len(batch), np.int32)
         if fresh := _rank(0, len(batch), batch.key, batch.node, group, self.ranks, len(self.ranks), self.counts, rank):
             self._total += fresh
@@ -39,6 +38,16 @@ class Members:
             self.keys = grown(self.keys, (self.width,))
             self.nodes[group, rank], self.keys[rank] = batch.node, batch.key
         return rank
+
+    def forget(self, keys: Array) -> None:
+        """Under PER KEY, take all the members out of these keys."""
+        entries = self.ranks[(self.ranks[:, 0] != _FREE) & ~np.isin(self.ranks[:, 0] >> 32, keys)]
+        self.counts[keys], self._total, self._order = 0, len(entries), None
+        self._hash(entries, 2 * len(entries))
+
+    def _hash(self, entries: Array, room: int) -> None:
+        self.ranks = np.full((capacity(room + 1), 2), _FREE)
+        _enter(0, len(entries), entries, self.ranks, len(self.ranks))
 
     def in_order(self, group: int) -> Array:
         """Return a group's ranks in order of node, and then of key."""

@@ -4,48 +4,47 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from retroscope.blockstore.writes import EARLIEST, Series
+from retroscope.blockstore.lives import Edge
+from retroscope.blockstore.writes import EARLIEST, FOREVER, Series
 from retroscope.rql.physical import Kind, Plan
 from retroscope.workers.jit import Loop
-from retroscope.workers.scan.batch import MISSING, NO_KEY, TICK, Array, Batch, constant
+from retroscope.workers.scan.batch import MISSING, Array, Batch, capacity, constant, grown, ticks
 from retroscope.workers.scan.broadcast import Broadcaster
 from retroscope.workers.scan.changes import Changes
 from retroscope.workers.scan.decoding import decode
 from retroscope.workers.scan.labels import Labels
+from retroscope.workers.scan.lives import Edges, Unsetter
 from retroscope.workers.scan.members import Members
 
 _MERGED_ROWS = 1 << 17  # at a time, so that the copies stay in the processor's cache
-
-
-class Edges(NamedTuple):
-    """The instants at which nodes come alive or cease to be."""
-
-    times: Array
-    nodes: Array  # the numbers of their names, as texts
-    states: Array
+_UNNUMBERED = -1
 
 
 class Scan:
-    def __init__(self, plan: Plan, keys: Labels, opening: int | None) -> None:
-        """The state that stands at the time `opening` makes a cut there."""
+    def __init__(self, plan: Plan, keys: Labels, opening: int | None, begin: int) -> None:
+        """The writes before `begin` are a start state. The state that stands at the time `opening` makes a cut."""
         self._plan = plan
         self.texts = Labels(plan.nodes)  # so that a node's number is also the code of its name
         self.keys = keys
         self.is_sparse = plan.is_sparse  # a sink must ask here, since the exact plan may differ from its own
         self.members = Members(keys.texts)
         self._node_numbers = dict(self.texts.numbers_by_text)
-        self._opening = opening
-        self._has_written = False
+        self._key_texts = np.array([MISSING])
+        # The starts and ends of runs before `begin` make no cuts, so one cut there brings the look-backs up to date.
+        settling = begin - 1 if plan.is_timed and begin > EARLIEST else None
+        self._ticks = self._own_ticks = np.array(sorted({opening, settling} - {None}), np.int64)  # type: ignore[type-var]
+        self._ticked = max(begin - 2, EARLIEST)
+        self._first_write = FOREVER
+        self._unsetter = Unsetter(plan) if plan.query.live else None
         self._changes = Changes()
-        self._broadcaster = Broadcaster(len(plan.inputs), len(plan.nodes)) if plan.query.per_key else None
+        self._broadcaster = Broadcaster(plan) if plan.query.per_key else None
         self._has_pairs = any(each.by_pair for each in plan.inputs)
         self._until = EARLIEST - 1
-        self.set_lives({})
+        self.set_edges([])
         self.edges = self._all_edges  # those since the batch before, up to the end of the latest
 
     @property
@@ -59,30 +58,68 @@ class Scan:
         """Return how many members a group has room for."""
         return self.members.width if by_pair or self.is_sparse else len(self._plan.nodes)
 
-    def set_lives(self, lives: Mapping[str, Sequence[int]]) -> None:
+    def set_edges(self, edges: Sequence[Edge]) -> None:
         """They must agree with any earlier ones about the time that has been scanned."""
-        edges = [(time, self.texts.number(node), 1 - at % 2) for node in lives for at, time in enumerate(lives[node])]
-        self._all_edges = Edges(*np.array(sorted(edges), np.int64).reshape(-1, 3).T.copy())
+        numbers = {node: self.texts.number(node) for node in dict.fromkeys(edge.node for edge in edges)}
+        rows = [(time, numbers[node], state) for time, node, state in edges]
+        self._all_edges = Edges(*np.array(rows, np.int64).reshape(-1, 3).T.copy())
+        if self._plan.lives:
+            self._ticks = np.union1d(self._own_ticks, self._all_edges.times)
+        if self._unsetter:
+            self._unsetter.set_edges(self._all_edges)
+
+    def key_texts(self, batch: Batch) -> Array:
+        """Return, by key, the code of its text. Only the keys of this batch and earlier ones have one."""
+        codes = self._key_texts = grown(self._key_texts, (capacity(len(self.keys)),), _UNNUMBERED)
+        fresh = np.unique(batch.key[codes[batch.key] == _UNNUMBERED])
+        codes[fresh] = self.texts.numbers(pa.array([self.keys.texts[key] for key in fresh.tolist()], pa.string()))
+        return codes
+
+    def groups_with_cuts(self, time: int) -> Array:
+        """Return the groups that have begun, and are not finished."""
+        if self._broadcaster:
+            return self._broadcaster.unfinished(time)
+        return np.arange(int(self._first_write <= time))
+
+    def finished_keys(self, time: int) -> Array:
+        return self._broadcaster.finished(time) if self._broadcaster else np.empty(0, np.int64)
+
+    def forget(self, keys: Array) -> None:
+        """Let new keys have the numbers of these finished ones."""
+        assert self._broadcaster
+        self._broadcaster.forget(keys)
+        self.keys.forget(keys.tolist())
+        self._key_texts[keys[keys < len(self._key_texts)]] = _UNNUMBERED
+        if self.is_sparse:
+            self.members.forget(keys)
 
     def batches(self, tables: Mapping[Series, pa.Table], until: int, rows: int) -> Iterator[Batch]:
         """Take the next writes, which are all that there are up to `until`."""
         reads = ((each, tables.get(Series(each.variable.log, each.variable.name))) for each in self._plan.inputs)
         parts = [decode(table, read, self._node_numbers, self.texts, self.keys) for read, table in reads if table]
-        parts = [part for part in parts if len(part)]
-        if self._opening is not None and self._opening <= until:
-            if self._has_written or any(part.time[0] <= self._opening for part in parts):
-                parts.append(_tick(self._opening))
-            self._opening = None
-        self._has_written |= bool(parts)
-        for merged in _merged(parts, rows):
+        self._first_write = min([self._first_write, *(int(part.time[0]) for part in parts if len(part))])
+        first, last = np.searchsorted(self._ticks, (max(self._ticked, self._first_write - 1), until), "right")
+        self._ticked = max(self._ticked, until)
+        parts = [part for part in (*parts, ticks(self._ticks[first:last])) if len(part)]
+        for merged in self._with_unsets(_merged(parts, rows), until, rows):
             for batch in self._changes.resolve(merged):
                 for each in self._broadcaster.broadcast(batch, len(self.keys), rows) if self._broadcaster else [batch]:
                     yield self._placed(each)
 
+    def no_writes(self) -> Batch:
+        return self._placed(ticks(np.empty(0, np.int64)))
+
+    def _with_unsets(self, batches: Iterator[Batch], until: int, rows: int) -> Iterator[Batch]:
+        if self._unsetter is None:
+            yield from batches
+            return
+        for batch in batches:
+            yield from self._unsetter.apply(batch, int(batch.time[-1]), len(self.keys)).slices(rows)
+        yield from self._unsetter.apply(ticks(np.empty(0, np.int64)), until, len(self.keys)).slices(rows)
+
     def _placed(self, batch: Batch) -> Batch:
-        since, self._until = self._until, int(batch.time[-1])
-        first, last = np.searchsorted(self._all_edges.times, (since, self._until), "right")
-        self.edges = Edges(*(column[first:last] for column in self._all_edges))
+        since, self._until = self._until, int(batch.time[-1]) if len(batch) else self._until
+        self.edges = self._all_edges.between(since, self._until)
         if batch.objects is not None:
             is_object = np.array([*(each.kind is Kind.OBJECT for each in self._plan.inputs), False])[batch.variable]
             batch = replace(
@@ -91,10 +128,6 @@ class Scan:
         if self._has_pairs or self.is_sparse:
             batch = replace(batch, rank=self.members.rank(batch, self.groups_of(batch), self.groups))
         return batch
-
-
-def _tick(time: int) -> Batch:
-    return Batch(np.array([time]), constant(0, 1), constant(NO_KEY, 1), constant(TICK, 1), np.array([MISSING]))
 
 
 def _merged(parts: list[Batch], rows: int) -> Iterator[Batch]:

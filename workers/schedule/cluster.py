@@ -6,7 +6,6 @@ import base64
 import contextlib
 import functools
 import json
-import math
 import re
 import time
 from bisect import bisect_right
@@ -27,6 +26,7 @@ from retroscope.workers.schedule.cursor import search_shard
 from retroscope.workers.schedule.job import Job, Request
 from retroscope.workers.schedule.threads import Turn, in_order, rows_in_turn, take_turn
 from retroscope.workers.sinks.pages import Page
+from retroscope.workers.sinks.spreads import Spread, exactly
 
 T = TypeVar("T")
 
@@ -88,8 +88,7 @@ def run_task(message: bytes) -> bytes:
     control.wants_rows = task.wants_rows
     store = _store(task.url)
     job = Job(store, store.snapshot(task.manifests), task.request)
-    # The next turn starts afresh, which without a bounded look-back means from the beginning.
-    due_s = math.inf if job.plan.lookback_ns is None else time.monotonic() + 2
+    due_s = time.monotonic() + 2  # no sooner, since the next turn starts afresh
     pages, _ = take_turn(
         search_shard(job, task.shard, control),
         most_rows=rows_in_turn(job, 1 << 18),
@@ -112,8 +111,10 @@ def _decode(message: bytes, kind: type[T]) -> T:
     return msgspec.convert(json.loads(message), kind, str_keys=True, dec_hook=_unpacked)
 
 
-def _packed(rows: Rows) -> tuple[bytes, dict[str, list[Any] | None]]:
+def _packed(rows: Rows | Spread) -> Any:
     """The Arrow columns go as an Arrow stream, and leave a None in their place."""
+    if isinstance(rows, Spread):
+        return [column.tolist() for column in rows.merged()]
     batch = pa.record_batch({name: cells for name, cells in rows.cells.items() if not isinstance(cells, list)})
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, batch.schema) as writer:
@@ -123,6 +124,8 @@ def _packed(rows: Rows) -> tuple[bytes, dict[str, list[Any] | None]]:
     }
 
 
-def _unpacked(_: type, packed: Any) -> Rows:
+def _unpacked(kind: type, packed: Any) -> Rows | Spread:
+    if kind is Spread:
+        return Spread.of(*map(exactly, packed))
     batch = pa.ipc.open_stream(base64.b64decode(packed[0])).read_next_batch()
     return Rows({name: batch[name] if cells is None else cells for name, cells in packed[1].items()})

@@ -3,34 +3,36 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from retroscope.blockstore.reader import Damage
 from retroscope.rql.physical import Plan
-from retroscope.rql.tree import Episodes, Order, Summary
+from retroscope.rql.tree import Episodes, Order
 from retroscope.workers.rows import Rows
 from retroscope.workers.sinks import joining
 from retroscope.workers.sinks.ordering import Row, error_of, ordered
 from retroscope.workers.sinks.pages import Matches, Page, Piece
 from retroscope.workers.sinks.rows import VALUES_IN_FIRST_PAGE
+from retroscope.workers.sinks.summaries import Bucket, summary_of
 
 
 class Collector:
     """The totals are final once `batches` has been read to its end."""
 
-    def __init__(self, plan: Plan, horizon: int) -> None:
+    def __init__(self, plan: Plan, horizon: int, pause: Callable[[], None]) -> None:
         """An episode that is still open lasts to `horizon`."""
         self._plan = plan
         self._horizon = horizon
+        self._pause = pause
         self.cuts_examined = self.cuts_matched = 0
         self.damage: dict[str, Damage] = {}
         self.stopped_at: int | None = None  # the time of the row at which LIMIT ended the search
-        self._has_piece = False
+        self._has_episode = False
 
     @property
     def matched(self) -> bool:
         """Whether the query found what it asks for: a matching cut, or an episode that is long enough."""
-        return self._has_piece if isinstance(self._plan.query.shape, Episodes) else self.cuts_matched > 0
+        return self._has_episode if isinstance(self._plan.query.shape, Episodes) else self.cuts_matched > 0
 
     def batches(self, pages: Iterable[Page]) -> Iterator[Rows]:
         """Yield the rows, of which no batch is empty. A type error in one is raised after the rows before it."""
@@ -79,19 +81,31 @@ class Collector:
                 return
 
     def _joined(self, pages: Iterable[Page]) -> Iterator[Matches]:
-        joiner, query = joining.Joiner(self._plan), self._plan.query
+        for rows in self._summaries(pages) if self._plan.query.summary else self._episodes(pages):
+            yield from self._batched(rows)
 
-        def batched(pieces: Iterable[Piece | None]) -> Iterator[Matches]:
-            return self._batched(joining.row_of(piece, self._plan, self._horizon) for piece in pieces)
+    def _episodes(self, pages: Iterable[Page]) -> Iterator[Iterator[Row]]:
+        joiner = joining.Joiner(self._plan)
 
-        def whole() -> Iterator[Iterator[Piece]]:
-            for page in pages:
-                self._count(page)
-                yield joiner.add(page)
-            yield joiner.finish(self._horizon)
+        def row_of(piece: Piece) -> Row:
+            self._has_episode = True
+            return joining.row_of(piece, self._plan, self._horizon)
 
-        for batch in itertools.chain.from_iterable(map(batched, whole())):
-            self._has_piece = True
-            yield batch
-        if not self._has_piece and query.shape == Summary() and not query.per_key:
-            yield from batched([None])
+        for page in pages:
+            self._count(page)
+            yield map(row_of, joiner.add(page))
+        yield map(row_of, joiner.finish(self._horizon))
+
+    def _summaries(self, pages: Iterable[Page]) -> Iterator[Iterator[Row]]:
+        summary = summary_of(self._plan)
+        assert summary
+
+        def row_of(bucket: Bucket) -> Row:
+            self._pause()  # one long wait between two cuts can make very many
+            self._has_episode |= bucket.count > 0
+            return summary.row_of(bucket)
+
+        for page in pages:
+            self._count(page)
+            yield map(row_of, summary.add(page, self._horizon))
+        yield map(row_of, summary.finish(self._horizon))

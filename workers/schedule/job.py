@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import copy
+import threading
 from functools import cached_property
 
+import pyarrow as pa
 from msgspec import Struct
 
+from retroscope.blockstore.lives import Edge, edges_of
 from retroscope.blockstore.snapshot import Snapshot
 from retroscope.blockstore.store import Store
 from retroscope.blockstore.writes import EARLIEST, Series
@@ -45,6 +48,8 @@ class Job:
         query = self.plan.query
         self.series = [Series(variable.log, variable.name) for variable in query.variables]
         self.opening: int | None = self.opened_at(query.start).opening
+        self.carrying = threading.Lock()
+        self.unsaved: dict[str, pa.Table] = {}  # what was carried to borders, where the store cannot be written
 
     def programs(self, *, exact: bool = False) -> Programs:
         """The exact ones are for going on with once a number has outgrown its machine word."""
@@ -104,5 +109,20 @@ class Job:
         heard = [run.last_seen for run in snapshot.ledger.runs.values() if not run.logs.isdisjoint(query.logs)]
         return min(max(written + heard), self.whole.end) if query.end is None else query.end
 
+    def edges_in(self, snapshot: Snapshot) -> list[Edge]:
+        """Return the starts and ends of runs that the plan reads."""
+        plan = self.plan
+        if not plan.reads_runs:
+            return []
+        # A watcher never passes a run that is still reporting, and must see it end if it goes silent.
+        now = None if plan.purpose in ("watch", "monitor") else self.request.now
+        return edges_of(snapshot.ledger, plan.query.nodes if plan.lives == "all" else set(plan.nodes), now=now)
+
+    @property
+    def searched(self) -> Shard:
+        """With no range, a stored query makes no cut in the silence after its logs."""
+        whole = self.whole
+        return Shard(whole.start, min(whole.end, max(self.horizon_in(self.snapshot), whole.start)))
+
     def shards(self) -> list[Shard]:
-        return cut_range(self.whole, self.borders, self.plan.lookback_ns)
+        return cut_range(self.searched, self.borders, self.plan.lookback_ns or 0)

@@ -30,7 +30,7 @@ def take_turn(pages: Iterator[Page], *, most_rows: int, is_due: Callable[[], boo
     taken, rows = [], 0
     for page in pages:
         taken.append(page)
-        rows += (len(page.matches.rows) if page.matches else 0) + len(page.pieces)
+        rows += page.size_in_rows
         if rows >= most_rows or (rows and is_due()):
             return taken, True
     return taken, False
@@ -56,7 +56,7 @@ def rows_in_turn(job: Job, values: int) -> int:
 
 def on_threads(job: Job, control: Control, workers: int) -> Generator[Page]:
     # Each shard pays for its start, so neighbours are joined until there are just enough to keep the workers busy.
-    shards = job.shards() if workers > 1 else cut_range(job.whole, [], None)
+    shards = job.shards() if workers > 1 else cut_range(job.searched, [], 0)
     step = max(len(shards) // (_SHARDS_FOR_EACH_WORKER * workers), 1)
     shards = [Shard(shards[at].start, shards[at : at + step][-1].end) for at in range(0, len(shards), step)]
     most_rows = rows_in_turn(job, 1 << 15)

@@ -9,7 +9,7 @@ import numpy as np
 
 from retroscope.blockstore.values import labels_of, values_of
 from retroscope.blockstore.writes import Series, times_of
-from retroscope.rql.physical import Plan
+from retroscope.rql.physical import Plan, in_order
 from retroscope.rql.times import format_time
 from retroscope.rql.tree import Const
 from retroscope.workers.evaluate.generate import MATCHED
@@ -49,7 +49,7 @@ def moment(view: View, time: int, move: Move) -> dict[str, Any]:
         "moved": target is not None,
         "variables": [_state(view, series, time) for series in listed[:MOST_VARIABLES]],
         "hidden_variables": len(listed[MOST_VARIABLES:]),
-        **(verdict if cut is None else verdict | _verdict(view, cut)),
+        **(verdict if cut is None else verdict | _verdict(view, time)),
     }
     warnings = view.warnings(time, time)
     # The query does not answer for the variables that it does not name.
@@ -65,7 +65,9 @@ def _state(view: View, series: Series, time: int) -> dict[str, Any]:
     """List the values that stand, or with very many the newest."""
     values: list[dict[str, Any]] = []
     hidden = 0
-    if (state := view.standing(series, time + 1)) is not None and len(state := view.seen(state, by_key=True)):
+    if (state := view.standing(series, time + 1)) is not None and len(
+        state := view.alive_at(view.seen(state, by_key=True), time)
+    ):
         hidden = max(len(state) - MOST_VALUES, 0)
         state = state[hidden:]
         columns = labels_of(state, "node"), labels_of(state, "key"), values_of(state), times_of(state).tolist()
@@ -77,16 +79,17 @@ def _state(view: View, series: Series, time: int) -> dict[str, Any]:
     return {"log": series.log, "name": series.variable, "is_named": is_named, "values": values, "hidden": hidden}
 
 
-def _verdict(view: View, cut: int) -> dict[str, Any]:
+def _verdict(view: View, time: int) -> dict[str, Any]:
     sink = _OneKey(view.plan) if view.is_one_key else _AllKeys()
-    view.search(cut, cut, [sink])
+    shows_an_age = any(step.op == "now" for step in in_order(item.step for item in view.plan.shown))
+    view.search(time, time, [sink], opens_at_start=shows_an_age and not view.plan.counts_cuts)
     return sink.verdict() | ({"matched": None} if view.plan.query.when == Const(True) else {})
 
 
 class _OneKey:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._found: dict[str, Any] = {}
+        self._found: dict[str, Any] = {"matched": False}  # a key that is finished has no cuts
 
     def pages(self, cuts: Cuts) -> Iterable[Page]:
         if len(last := np.flatnonzero(cuts.verdicts[cuts.first :])[-1:] + cuts.first):

@@ -16,7 +16,7 @@ from retroscope.workers import completeness
 from retroscope.workers.evaluate.evaluator import Codes
 from retroscope.workers.evaluate.search import Cuts
 from retroscope.workers.gaps import describe
-from retroscope.workers.schedule.cursor import Tables
+from retroscope.workers.schedule.feeding import Tables
 from retroscope.workers.sinks.pages import Page
 from retroscope.workers.sinks.statistics import vector_of
 from retroscope.workers.timeline.buckets import Buckets
@@ -51,7 +51,8 @@ def summarise(view: View, start: int, end: int, width: int) -> dict[str, Any]:
 
     # Whether an episode at the edge of the range begins there, and is long enough, is decided outside it.
     lasting_ns = query.shape.lasting_ns if isinstance(query.shape, Episodes) else 0
-    since = max(min(buckets.start, view.known_until) - max(lasting_ns, 1), EARLIEST + 1)
+    horizon = view.searched_until if view.plan.is_timed else view.known_until
+    since = max(min(buckets.start, horizon) - max(lasting_ns, 1), EARLIEST + 1)
     until = min(end + lasting_ns, FOREVER - 1)
     marks, items = EpisodeMarks(buckets, lasting_ns), _ItemTracks(view, buckets, start)
     view.search(since, until, [marks, items], observe)
@@ -67,7 +68,7 @@ def summarise(view: View, start: int, end: int, width: int) -> dict[str, Any]:
         "hidden_variables": len(query.variables) - len(drawn),
         "variables": [{"name": series.variable, **track.described()} for series, track in variables.items()],
         "items": [{"name": name, "kind": "numbers", "lanes": track.lanes()} for name, track in items.tracks.items()],
-        "matches": None if query.when == Const(True) else marks.finish(min(view.known_until, until)),
+        "matches": None if query.when == Const(True) else marks.finish(min(horizon, until)),
         "messages": messages,
         "gaps": _gaps(view, buckets),
         "warnings": view.warnings(since if lasting_ns else start, until),

@@ -2,25 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import pyarrow as pa
 
+from retroscope.blockstore import coverage
+from retroscope.blockstore.lives import births_of
 from retroscope.blockstore.reader import Reader
 from retroscope.blockstore.snapshot import Snapshot
 from retroscope.blockstore.states import state_before
 from retroscope.blockstore.store import Store
+from retroscope.blockstore.values import labels_of
 from retroscope.blockstore.writes import EARLIEST, FOREVER, Series, times_of, with_labels
 from retroscope.rql.physical import Purpose
 from retroscope.rql.shards import shard_borders
 from retroscope.rql.syntax.clauses import split
-from retroscope.rql.tree import Var, walk
+from retroscope.rql.tree import NodeChoice, Var, walk
 from retroscope.workers import completeness
 from retroscope.workers.control import Control
+from retroscope.workers.evaluate.generate import NO_CUT
+from retroscope.workers.evaluate.search import Cuts
 from retroscope.workers.gaps import warnings_of
-from retroscope.workers.schedule.cursor import Cursor, Sink, Tables
+from retroscope.workers.schedule.cursor import Cursor, Sink
+from retroscope.workers.schedule.feeding import Tables
 from retroscope.workers.schedule.job import SHARD_ROWS, Job, Request
 from retroscope.workers.sinks.ordering import error_of
+from retroscope.workers.sinks.pages import Page
 
 
 class View:
@@ -47,13 +54,25 @@ class View:
         self.named = list(dict.fromkeys(Series(part.log, part.name) for part in parts if isinstance(part, Var)))
         self.is_one_key = key is not None or not query.per_key
         self.known_until = self.job.horizon_in(self.snapshot)
+        self.searched_until = FOREVER - 1
+        if self.plan.is_timed:  # time goes on after the last write, as far as it would for a WATCH
+            settled = coverage.settled(self.snapshot.ledger, [self.known_until], now=self.now)
+            self.searched_until = max(self.known_until, settled or EARLIEST)
 
-    def search(self, start: int, end: int, sinks: Sequence[Sink], observe: Callable[[Tables], object] = bool) -> None:
-        """Open at the cut that stands at `start`, so that where a view begins does not change what PREV sees."""
-        standing = self.cut_until(start)
-        opening = start if standing is None else standing
+    def search(
+        self,
+        start: int,
+        end: int,
+        sinks: Sequence[Sink],
+        observe: Callable[[Tables], object] = bool,
+        *,
+        opens_at_start: bool = False,
+    ) -> None:
+        """Open at the write that stands at `start`, so that where a view begins does not change what PREV sees."""
+        standing, end = self._write_until(start), min(end, self.searched_until)
+        opening = start if standing is None else max(standing, min(start, end)) if opens_at_start else standing
         # An opening makes a cut for every key, which would be new to most of them.
-        is_disturbed = not self.is_one_key and (self.plan.looks_back or self.plan.reads_lives)
+        is_disturbed = not self.is_one_key and self.plan.counts_cuts
         if is_disturbed:
             states = (self.standing(series, opening + 1) for series in self.job.series)
             opening = min((int(times_of(state)[0]) for state in states if state is not None), default=opening)
@@ -74,10 +93,34 @@ class View:
         """Return the writes that stand just before `time`."""
         chunks = ((at.chunk.first, at.chunk.rows) for at in self.snapshot.histories[series].chunks)
         borders = self.job.borders if series in self.job.series else shard_borders(chunks, SHARD_ROWS)
-        return state_before(self.reader, series, time, borders, self.control.pause)
+        births = births_of(self.job.edges_in(self.snapshot)) if self.plan.query.live else None
+        return state_before(self.reader, series, time, borders, self.control.pause, births)
+
+    def alive_at(self, state: pa.Table, time: int) -> pa.Table:
+        """AT LIVE NODES, leave out what was written in a life that has ended."""
+        if not self.plan.query.live:
+            return state
+        edges = [edge for edge in self.job.edges_in(self.snapshot) if edge.time <= time]
+        births, states = births_of(edges), {edge.node: edge.state for edge in edges}
+        born = [births[node][-1] if states.get(node, 0) & 1 else FOREVER for node in labels_of(state, "node")]
+        return state.filter(times_of(state) >= born)
 
     def cut_until(self, time: int) -> int | None:
         """Return the last cut at or before `time`."""
+        written = self._write_until(time)
+        if written is None or not self.plan.is_timed:
+            return written
+        self.search(time, time, [found := _CutsAround(time)])
+        return written if found.last is None else found.last
+
+    def cut_after(self, time: int) -> int | None:
+        written = self._write_after(time)
+        if not self.plan.is_timed or self._write_until(time) is None:
+            return written
+        self.search(time, self.searched_until if written is None else written, [found := _CutsAround(time)])
+        return written if found.following is None else found.following
+
+    def _write_until(self, time: int) -> int | None:
         latest = EARLIEST
         for series in self.job.series:
             chunks = self.snapshot.histories[series].between(EARLIEST, time)
@@ -91,10 +134,10 @@ class View:
             return None
         return latest if horizon is None else max(latest, horizon)
 
-    def cut_after(self, time: int) -> int | None:
+    def _write_after(self, time: int) -> int | None:
         horizon = self.snapshot.ledger.horizon
         if horizon is not None and time < horizon:
-            return self.cut_until(horizon) or self.cut_after(horizon)
+            return self._write_until(horizon) or self._write_after(horizon)
         for tables in self.reader.scan(self.job.series, time + 1):
             self.control.pause()
             if found := self._making_cuts(tables):
@@ -103,7 +146,7 @@ class View:
 
     def seen(self, table: pa.Table, *, by_key: bool) -> pa.Table:
         """Leave out the nodes that the query hides and, with `by_key`, the keys that were not picked."""
-        if self.plan.query.nodes is not None:
+        if self.plan.query.nodes != NodeChoice():
             table = with_labels(table, "node", self.plan.nodes)
         return self.of_key(table) if by_key else table
 
@@ -113,3 +156,20 @@ class View:
     def _making_cuts(self, tables: Tables) -> Tables:
         seen = {series: self.seen(table, by_key=self.plan.query.per_key) for series, table in tables.items()}
         return {series: table for series, table in seen.items() if len(table)}
+
+
+class _CutsAround:
+    """The sink that finds the cuts on either side of a time."""
+
+    def __init__(self, time: int) -> None:
+        self._time = time
+        self.last: int | None = None
+        self.following: int | None = None
+
+    def pages(self, cuts: Cuts) -> Iterable[Page]:
+        times = cuts.time[cuts.first :][cuts.verdicts[cuts.first :] != NO_CUT]
+        if len(before := times[times <= self._time]):
+            self.last = int(before[-1])
+        if self.following is None and len(before) < len(times):
+            self.following = int(times[len(before)])
+        return ()

@@ -3,8 +3,11 @@
 import { FUNCTIONS, KEYWORDS, quote, spell, tokenize } from "./language.js";
 
 const MOST = 9;
-const PHRASES = { PER: "PER KEY", AT: "AT NODES", ON: "ON TIME", ORDER: "ORDER BY" };
+const PHRASES = { PER: "PER KEY", AT: ["AT NODES", "AT LIVE NODES"], LIVE: "LIVE NODES", ON: "ON TIME", ORDER: "ORDER BY" };
 const WORDLIKE = ["name", "keyword", "function", "string"];
+const AFTER_NODES = ["ON", "LAST", "EPISODES", "SUMMARY", "ORDER", "LIMIT"];
+
+const phrases = (words) => words.flatMap((word) => PHRASES[word] ?? word).map((name) => ({ name, insert: name, detail: "" }));
 
 /** Return the stretch of text to replace, and the options for it as {name, insert, detail}. */
 export function complete(query, caret, catalog) {
@@ -30,8 +33,14 @@ function candidates(query, before, isString, catalog) {
   const clause = before.findLast((token) => token.kind === "keyword")?.text.toUpperCase();
   const previous = before.at(-1)?.text.toUpperCase();
   const startsItem = previous === clause || previous === ",";
-  const isAtNodes = clause === "NODES" && /\bat\s+nodes\b/i.test(query) && startsItem;
-  if (isString || isAtNodes || previous === "[") return catalog.nodes.map(({ name }) => named(name, quote(name), "node"));
+  const nodes = catalog.nodes.map(({ name }) => named(name, quote(name), "node"));
+  if (isString || previous === "[") return nodes;
+  if (before.at(-1)?.opensNode) {
+    // AT LIVE NODES needs no names, so the next clause may follow it.
+    const others = before.at(-2).text.toUpperCase() === "LIVE" ? AFTER_NODES : [];
+    return previous === "NODES" ? [...nodes, ...phrases(["EXCEPT", ...others])] : nodes;
+  }
+  if (previous === "TO" && /^\d.*[a-z]$/i.test(before.at(-2)?.text)) return phrases(["INF"]);
   if (clause === "FROM" && startsItem) return catalog.logs.map(({ name }) => named(name, spell(name), "log"));
 
   const words = new Set(tokenize(query).map((token) => token.text));
@@ -41,7 +50,7 @@ function candidates(query, before, isString, catalog) {
     log.variables.map(({ name, types }) => named(name, spell(name), `${types.join(", ")} in ${log.name}`)),
   );
   if (previous === ".") return variables;
-  const keywords = KEYWORDS.map((word) => PHRASES[word] ?? word).map((name) => ({ name, insert: name, detail: "" }));
+  const keywords = phrases(KEYWORDS);
   const functions = Object.entries(FUNCTIONS).map(([name, form]) => ({ name, insert: `${name}(`, detail: `${name}(${form})` }));
   if (!before.length) return keywords.filter(({ name }) => ["SELECT", "WATCH", "EXPLAIN"].includes(name));
   const wantsValue = before.at(-1).kind === "keyword" || /^[^\p{L}\d_)\]}"'`]$/u.test(previous);

@@ -1,12 +1,13 @@
 // The words of RQL. The server alone decides what a query means; this is only for colour and completion.
 
-export const KEYWORDS = `ALL_NODES AND AS ASC AT BY DESC EPISODES EVERY EXISTS EXPLAIN FALSE FOR FORALL FROM IF IN
-  INTERSECT IS ISPROPSUBSET ISSUBSET KEY LAST LASTING LIMIT NODES NOT NOTIN NULL ON OR ORDER PER SELECT SUMMARY TIME TO
-  TRUE UNION WATCH WHEN`.split(/\s+/);
+export const KEYWORDS = `ALL_NODES AND AS ASC AT BY DESC EPISODES EVERY EXCEPT EXISTS EXPLAIN FALSE FOR FORALL FROM IF
+  IN INTERSECT IS ISPROPSUBSET ISSUBSET KEY LAST LASTING LIMIT LIVE NODES NOT NOTIN NULL ON OR ORDER PER PERCENTILES
+  SELECT SUMMARY TIME TO TRUE UNION WATCH WHEN`.split(/\s+/);
 
 export const FUNCTIONS = {
-  ABS: "e", ALIVE: "node", ALWAYS: "p, 5s", AVG: "s", CARDINALITY: "s", CEIL: "e", COUNT: "s", FLATTEN: "s", FLOOR: "e",
-  KTH: "s, k", MAX: "s", MIN: "s", NODE: "v", NODESUM: "s", ONCE: "p, 5s", PREV: "e", SINCE: "p, q", SUM: "s",
+  ABS: "e", AGE: "x[node]", ALIVE: "node", ALWAYS: "p, 1s TO 5s", AVG: "s", CARDINALITY: "s", CEIL: "e", COUNT: "s",
+  FLATTEN: "s", FLOOR: "e", KEY: "v", KTH: "s, k", LAST_WHEN: "e, p", MAX: "s", MIN: "s", NODE: "v", NODESUM: "s",
+  ONCE: "p, 1s TO 5s", PREV: "e, 5s", RUN: "node", SINCE: "p, q, 1s TO 5s", SUM: "s",
 };
 
 const RESERVED = ["NOT", "NULL", "TRUE", "FALSE", "NODES", "EXISTS", "FORALL"];
@@ -18,19 +19,31 @@ const TOKEN = new RegExp(
     /(?<name>[\p{L}_][\p{L}\p{N}_]*|`(?:[^`]|``)*`?)/u,
     /(?<space>\s+)|(?<symbol>[^])/u,
   ].map((part) => part.source).join("|"),
-  "gu",
+  "yu",
 );
+// A node's name with more than letters and digits in it, such as order-7 or web-*.
+const PATTERN = /(?<name>(?:[\p{L}\p{N}_]+[-.:@*]|\*)[-\p{L}\p{N}_.:@*]*)/yu;
 
-/** Split any text into tokens of {kind, text, start, end} that cover it. */
+/** Split any text into tokens of {kind, text, start, end, opensNode} that cover it. A node may follow one that `opensNode`. */
 export function tokenize(query) {
-  return [...query.matchAll(TOKEN)].map(({ 0: text, index: start, groups }) => {
+  const tokens = [];
+  let [start, previous, isInNodes, opensNode] = [0, "", false, false];
+  while (start < query.length) {
+    TOKEN.lastIndex = PATTERN.lastIndex = start;
+    const { 0: text, groups } = (opensNode && PATTERN.exec(query)) || TOKEN.exec(query);
+    const [word, end] = [text.toUpperCase(), start + text.length];
     let kind = Object.keys(groups).find((name) => groups[name] !== undefined);
-    const end = start + text.length;
-    if (kind === "name" && KEYWORDS.includes(text.toUpperCase())) kind = "keyword";
-    else if (kind === "name" && query[end] === "(" && Object.hasOwn(FUNCTIONS, text.toUpperCase())) kind = "function";
-    return { kind, text, start, end };
-  });
+    if (kind === "name" && query[end] === "(" && Object.hasOwn(FUNCTIONS, word)) kind = "function";
+    else if (kind === "name" && (KEYWORDS.includes(word) || (word === "INF" && previous === "TO"))) kind = "keyword";
+    if (kind === "keyword") isInNodes = word === "NODES" ? ["AT", "LIVE"].includes(previous) : isInNodes && word === "EXCEPT";
+    if (kind !== "space" && kind !== "comment") [previous, opensNode] = [word, isInNodes && (kind === "keyword" || word === ",")];
+    tokens.push({ kind, text, start, end, opensNode });
+    start = end;
+  }
+  return tokens;
 }
+
+export const findKeyword = (query, word) => tokenize(query).find(({ kind, text }) => kind === "keyword" && text.toUpperCase() === word);
 
 /** Write a name as a query has to. */
 export function spell(name) {

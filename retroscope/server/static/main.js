@@ -6,7 +6,7 @@ import { $, latestOnly, say } from "./dom.js";
 import { Editor } from "./editor.js";
 import { examples } from "./examples.js";
 import { Inspector } from "./inspector.js";
-import { tokenize } from "./language.js";
+import { findKeyword } from "./language.js";
 import { readLink, writeLink } from "./link.js";
 import { Results } from "./results.js";
 import { Sidebar } from "./sidebar.js";
@@ -129,17 +129,22 @@ function viewFor(before, opened) {
 function askForRows() {
   if (!asked) return;
   const { query, mode, head, shape, ending } = asked;
-  const hasCondition = tokenize(head).some(({ kind, text }) => kind === "keyword" && text.toUpperCase() === "WHEN");
+  const hasCondition = Boolean(findKeyword(head, "WHEN"));
   if (isLive) {
     const range = isRelative() ? asked.range : `LAST ${LIVE_SECONDS}s`;
-    const buckets = /^summary$/i.test(shape) ? "EVERY 1s" : "";
-    return results.follow(mode === "WATCH" ? query : `${head} ${range} ${shape} ${buckets}`, { hasCondition, onWatermark: advance });
+    return results.follow(mode === "WATCH" ? query : `${head} ${range} ${withBuckets(shape)}`, { hasCondition, onWatermark: advance });
   }
   if (!$("#in-view").checked || mode === "EXPLAIN") {
     return results.run(mode === "WATCH" ? asked.stored : query, { hasCondition, scope: "" });
   }
   const range = `ON TIME "${formatTime(timeline.view.start)}" TO "${formatTime(timeline.view.end)}"`;
   results.run(`${head} ${range} ${shape} ${ending}`, { hasCondition, scope: " in view," });
+}
+
+/** A live SUMMARY needs buckets. */
+function withBuckets(shape) {
+  const summary = findKeyword(shape, "SUMMARY");
+  return summary && !findKeyword(shape, "EVERY") ? `${shape.slice(0, summary.end)} EVERY 1s${shape.slice(summary.end)}` : shape;
 }
 
 function advance(watermark) {

@@ -44,8 +44,8 @@ export class Table {
     const isSplit = (column) => column.form === "nodes" && nodes.length <= MOST_NODE_COLUMNS;
     this.#cells = columns.flatMap((column) => (isSplit(column) ? nodes.map((node) => ({ ...column, node })) : [column]));
     this.hasKeys = columns.some(({ name, form }) => name === "key" && form === "value");
-    this.isEpisodes = columns.some(({ form }) => form === "duration");
-    const title = ({ name, form }) => (form === "duration" ? "duration" : printable(name));
+    this.isEpisodes = columns.some(({ name, form }) => name === "duration_ns" && form === "duration");
+    const title = ({ name, form }) => printable(form === "duration" ? name.replace("_ns", "") : name);
     const rowSpan = columns.some(isSplit) ? 2 : 1;
     fill(
       this.#head,
@@ -111,7 +111,10 @@ export class Table {
       }
       if (cell.form === "time" && !value) return element("td", {}, at ? element("span.open", {}, "still open") : "·");
       if (cell.form === "time") return element("td", { title: value }, value.replace(`${this.#date}T`, ""));
-      if (cell.form === "duration" && value !== null) return element("td", {}, `${row.end ? "" : "≥ "}${formatDuration(BigInt(value))}`);
+      if (cell.form === "duration" && value !== null) {
+        const whole = typeof value === "bigint" ? value : BigInt(Math.round(value)); // a mean is a float
+        return element("td", {}, `${this.isEpisodes && !row.end ? "≥ " : ""}${formatDuration(whole)}`);
+      }
       if (cell.name === "key" && this.hasKeys) return element("td", {}, keyChip(value, this.onKey));
       const text = showValue(value);
       return element(`td.${this.#cells[0].form === "time" ? "" : "wide"}`, { title: text }, text);

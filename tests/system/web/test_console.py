@@ -2,7 +2,9 @@
 
 import re
 from importlib.resources import files
+from urllib.parse import unquote_plus
 
+import pytest
 from playwright.sync_api import expect
 
 from retroscope.rql.check.forms import FUNCTIONS
@@ -45,6 +47,66 @@ def test_completion_offers_the_stores_names_and_an_error_is_marked(console, serv
     grammar = files("retroscope.rql.syntax").joinpath("grammar.lark").read_text()
     assert set(language[0]) == {word.upper() for word in re.findall(r"\.2: /(\w+)\\b", grammar)}
     assert language[1].keys() == FUNCTIONS.keys()
+
+
+def test_completion_knows_node_lists_and_windows(console, server):
+    console.open(server, "SELECT term FROM raft")
+    start = "SELECT term FROM raft "
+    for before, typed, made in [
+        ("AT ", "liv", "LIVE NODES"),
+        ("AT LIVE NODES ", "n2", '"n2"'),
+        ("AT LIVE NODES ", "epi", "EPISODES"),
+        ("AT NODES ", "exc", "EXCEPT"),
+        ("AT NODES order-*, n* EXCEPT n1, ", "n3", '"n3"'),
+        ("WHEN ONCE(TRUE, 1s TO ", "i", "INF"),
+        ("WHEN ", "last_", "LAST_WHEN("),
+        ("EPISODES SUMMARY ", "perc", "PERCENTILES"),
+    ]:
+        console["#query"].fill(start + before)
+        console.page.keyboard.type(typed)
+        console.page.keyboard.press("Tab")
+        expect(console["#query"]).to_have_value(start + before + made)
+
+    console["#query"].fill("SELECT inf, KEY(v) FROM a WHEN ONCE(p, 1s TO inf) AT LIVE NODES order-7 EXCEPT last*")
+    assert " ".join(console["#editor .keyword"].all_text_contents()) == "SELECT FROM WHEN TO inf AT LIVE NODES EXCEPT"
+    assert console["#editor .function"].all_text_contents() == ["KEY", "ONCE"]
+    console.run(start + "AT LIVE NODES web-*")
+    console.says("#query-error", 'no node of these logs matches "web-*"')
+    expect(console[".culprit"]).to_have_text("web-*")
+
+
+def test_a_summary_shows_durations_and_is_no_episode(console, server):
+    two_leaders_or_none = TWO_LEADERS.replace("> 1", "!= 1")
+    console.open(server, f"{two_leaders_or_none} EPISODES SUMMARY PERCENTILES 50")
+    expect(console["#results tbody tr"]).to_have_count(1)
+    assert console.cells("#results tr") == [
+        ["start", "episodes", "duration_min", "duration_max", "duration_mean", "duration_p50", "matched"],
+        ["00:00:04.000000123Z", "2", "1 ns", "1 s", "500.000001 ms", "1 ns", "1.000000001 s"],
+    ]
+    view = console.view
+    console["#results tbody tr"].click()
+    expect(console["#state .badge"]).to_have_text("Match")
+    assert console.view == view
+
+    console.run(f"{two_leaders_or_none} EPISODES LASTING 1h SUMMARY")
+    expect(console["#results tbody td"]).to_have_text(["·", "0", "·", "·", "·", "0 ns"])
+
+
+@pytest.mark.parametrize(
+    ("shape", "watched"),
+    [
+        ("summary", "summary EVERY 1s"),
+        ("SUMMARY PERCENTILES 50, 99", "SUMMARY EVERY 1s PERCENTILES 50, 99"),
+        ("EPISODES /* every */ SUMMARY", "EPISODES /* every */ SUMMARY EVERY 1s"),
+        ("EPISODES SUMMARY EVERY 5s", "EPISODES SUMMARY EVERY 5s"),
+    ],
+)
+def test_a_live_summary_is_given_buckets(console, server, shape, watched):
+    console.open(server, f"{TWO_LEADERS} {shape}")
+    with console.page.expect_response("**/watch?*") as asked:
+        console["#live"].click()
+    assert asked.value.ok
+    assert unquote_plus(asked.value.url).endswith(f"LAST 30s {watched}")
 
 
 def test_a_violation_of_one_nanosecond_can_be_seen_clicked_and_stepped_through(console, server):

@@ -1,0 +1,53 @@
+"""Reading a store into one search: a start state, and then the writes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import pyarrow as pa
+
+from retroscope.blockstore.lives import births_of
+from retroscope.blockstore.reader import Reader
+from retroscope.blockstore.states import state_before
+from retroscope.blockstore.writes import Series, times_of, with_labels
+from retroscope.workers.control import Control
+from retroscope.workers.evaluate.search import Cuts, Programs, Search
+from retroscope.workers.scan.labels import Labels
+from retroscope.workers.scan.merging import Scan
+from retroscope.workers.schedule.job import Job
+
+Tables = dict[Series, pa.Table]
+
+
+class Feeder:
+    def __init__(self, job: Job, programs: Programs, keys: Labels, control: Control, *, begin: int, start: int) -> None:
+        """It reads from `begin`. The cuts before `start` only prepare the state."""
+        self._job, self._control, self._next = job, control, begin
+        self._scan = Scan(programs.plan, keys, job.opening, begin)
+        self.search = Search(programs, self._scan, control, start)
+        self._has_state = False
+
+    def cuts(self, reader: Reader, end: int, observe: Callable[[Tables], object] = bool) -> Iterator[Cuts]:
+        """Go on to `end`. `observe` is shown the writes as they are read."""
+        job = self._job
+        edges = job.edges_in(reader.snapshot)
+        self._scan.set_edges(edges)
+        births = births_of(edges) if job.plan.query.live and not self._has_state else {}
+        for read, until in self._writes(reader, end, births) if end >= self._next else ():
+            self._control.pause()
+            observe(read)
+            key = job.request.key if job.plan.query.per_key else None
+            tables = read if key is None else {each: with_labels(read[each], "key", [key]) for each in read}
+            yield from self.search.feed(tables, until)
+
+    def _writes(self, reader: Reader, end: int, births: dict[str, list[int]]) -> Iterator[tuple[Tables, int]]:
+        """Yield the start state and then the writes, each with the time up to which they reach."""
+        job, begin, pause = self._job, self._next, self._control.pause
+        scan = reader.scan_shared if self._has_state else reader.scan
+        if not self._has_state:
+            states = {each: state_before(reader, each, begin, job.borders, pause, births) for each in job.series}
+            yield {each: state for each, state in states.items() if state is not None}, begin - 1
+        self._has_state, self._next = True, end + 1
+        for tables in scan(job.series, begin, end):
+            yield tables, max(int(times_of(table)[-1]) for table in tables.values())
+        yield {}, end
