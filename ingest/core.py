@@ -52,8 +52,12 @@ class Intake:
         """Return what will be known of a run once this intake is committed."""
         return self._runs.get(run_id) or self._stored.get(run_id)
 
-    def add(self, data: bytes, heard_at: int, feed: str | None = None, *, run_id: str | None = None) -> bool:
+    def add(
+        self, data: bytes, heard_at: int, feed: str | None = None, *, run_id: str | None = None, stored_at: int = 0
+    ) -> bool:
         """Take a frame, and tell whether it was new. `heard_at` is a wall-clock time in epoch nanoseconds.
+
+        Its stamps are judged by that time or, if it is given, by `stored_at`: when a broker first stored the frame.
 
         Raises FrameError for a bad frame, or one that is not of `run_id` where that is given, and NewerFrameError
         for one of a later version. Either leaves the intake as it was.

@@ -10,11 +10,13 @@ from msgspec import DecodeError, Meta, Struct, msgpack
 
 from retrolog.values import INT_MAX
 
-VERSION = 1
+VERSION = 2  # a frame of version 1 has no other fields than these, and reads the same
 MAGIC = b"\xc1RLF"  # 0xC1 begins neither a UTF-8 character nor a MessagePack value
 MAX_FRAME_BYTES = 900_000  # under the megabyte that a Kafka broker takes by default
 MAX_NAME_BYTES = 1024
 FOREVER = INT_MAX
+MAX_TTL_NS = 3660 * 86_400 * 10**9
+MARK_DIGITS = 3  # this many digits of a run's id tell where it logs to
 _REASON_END_CHARACTERS = 100
 
 # Every version keeps this envelope, so that a reader can tell a newer frame from a damaged one.
@@ -27,7 +29,7 @@ Name = Annotated[str, Meta(max_length=MAX_NAME_BYTES)]
 RunId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{16}\Z")]
 Kind = Literal["unset", "bool", "int", "float", "text", "packed"]
 Change = Literal["add", "remove"]
-Cause = Literal["overflow", "value", "clock"]
+Cause = Literal["overflow", "value", "clock", "misplaced"]
 
 
 class FrameError(ValueError):
@@ -55,6 +57,7 @@ class Column(Struct, omit_defaults=True, forbid_unknown_fields=True):
     packed: list[bytes] = []
     keys: list[Name | None] = []  # empty when no write has a key
     change: Change | None = None
+    ttl_ns: Annotated[int, Meta(ge=0, le=MAX_TTL_NS)] = 0  # each write is unset this much later; 0 is never
 
 
 class Receipts(Struct, forbid_unknown_fields=True):
@@ -73,6 +76,13 @@ class Loss(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     variable: Name | None = None
 
 
+class Child(Struct, frozen=True, forbid_unknown_fields=True):
+    """A forked child that has begun a run. Its parent tells of it, in case none of its own frames arrives."""
+
+    run: RunId
+    started: Stamp
+
+
 class Frame(Struct, omit_defaults=True, forbid_unknown_fields=True):
     """All the events of one run after `since`, up to and including `watermark`."""
 
@@ -89,6 +99,8 @@ class Frame(Struct, omit_defaults=True, forbid_unknown_fields=True):
     goodbye: bool = False
     forked: bool = False
     restated: bool = False
+    rewinds: Stamp = 0  # how often the run has set its clock back to the wall clock, before this frame
+    children: list[Child] = []
 
 
 _encode_body = msgpack.Encoder().encode
@@ -130,7 +142,7 @@ def decode_frame(data: bytes) -> Frame:
     size_bytes = frame_size(data)
     if size_bytes is None:
         raise FrameError("the frame's header is missing or damaged")
-    if frame_version(data) != VERSION:
+    if frame_version(data) < 1:
         raise FrameError("frame versions start at 1")
     if size_bytes != len(data):
         raise FrameError(f"the frame has {len(data)} bytes, but its header says {size_bytes}")

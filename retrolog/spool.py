@@ -15,6 +15,7 @@ from retrolog.transport import Destination
 
 SPOOL = "spool"
 SEGMENT_NAME = re.compile(r"([0-9a-f]{16})-([0-9]{10})\.frames")
+LOCK_NAME = re.compile(r"([0-9a-f]{16})\.lock")
 SEGMENT_BYTES = 4 << 20
 # A writer leaves a segment long before a reader may take its writer for dead and delete it.
 SEGMENT_LIFE_S = 600

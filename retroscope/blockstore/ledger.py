@@ -87,6 +87,7 @@ class Feed(Struct, frozen=True, order=True):
     drained_at: int  # every record that the partition had at this wall-clock time is stored
     stopped: bool = False  # its reader stopped cleanly, with nothing left to read
     set_aside: int = 0  # poison records so far
+    sealed: bool = False  # it was read to its end, and nothing more will be logged to it
 
 
 class Ledger(Struct, frozen=True, omit_defaults=True):
