@@ -17,8 +17,9 @@ _NUMBER_BYTES = {"bool": 1, "int": 8, "float": 8}
 def check_content(frame: Frame) -> NDArray[np.int64]:
     """Check that the frame agrees with itself, and return the times of all its events."""
     _require(frame.since < frame.watermark, "its watermark is not after `since`")
-    _require(frame.started <= frame.watermark, "its watermark is before the run's start")
-    _require(frame.since >= frame.started - 1, "`since` is before the run's start")
+    if not frame.rewinds:
+        _require(frame.started <= frame.watermark, "its watermark is before the run's start")
+        _require(frame.since >= frame.started - 1, "`since` is before the run's start")
     _require(frame.sequence > 0 or frame.since <= frame.started, "it is the first, but begins after the run's start")
     for loss in frame.losses:
         _require(loss.start <= loss.end, "a loss ends before it starts")
@@ -42,10 +43,11 @@ def check_content(frame: Frame) -> NDArray[np.int64]:
 
 def check_place(frame: Frame, run: Run) -> None:
     """Check that a frame that the run does not yet hold fits among those that it does."""
-    _require((frame.node, frame.started) == (run.node, run.started), "its run has another node or start")
+    has_same_start = frame.started == run.started or bool(run.lead or run.rewinds)  # or the ledger's is the true one
+    _require(frame.node == run.node and has_same_start, "its run has another node or start")
     _require(not run.closed or frame.sequence < run.spans[-1].last, "it follows the run's goodbye")
     _require(not frame.goodbye or frame.sequence > run.spans[-1].last, "it says goodbye before the run's last frame")
-    for span in run.spans:
+    for span in () if frame.rewinds or run.rewinds else run.spans:
         if span.last < frame.sequence:
             frames_between, time_between = frame.sequence - span.last - 1, frame.since - span.until
         else:
@@ -63,6 +65,7 @@ def _check_column(column: Column) -> None:
     if not rows or spare or found != expected or len(column.keys) not in (0, rows):
         raise FrameError(f"the frame is invalid: the arrays of {column.variable!r} are empty or differ in length")
     _require(not column.keys or _fit(list(filter(None, column.keys)), MAX_NAME_BYTES), "a key is too long")
+    _require(not column.ttl_ns or (kind != "unset" and not column.change), "an unset or a change has a `ttl_ns`")
     if kind == "unset":
         _require(column.change is None, "a change to a set has no member")
     elif kind == "bool":

@@ -3,18 +3,30 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from retrolog.frame import Column, Frame, FrameError, NewerFrameError, Receipts, decode_frame
-from retroscope.blockstore.ledger import Gap, Ledger, Run, Span, coalesce
-from retroscope.blockstore.writes import RECEIPTS, Change, Series, concat_writes, make_writes
+from retrolog.frame import MARK_DIGITS, Column, Frame, FrameError, NewerFrameError, decode_frame, frame_version
+from retroscope.blockstore.coverage import PATIENCE_NS
+from retroscope.blockstore.ledger import MOST_AHEAD_NS, Gap, Ledger, Run, Span, coalesce, hull
+from retroscope.blockstore.writes import (
+    EARLIEST,
+    FOREVER,
+    RECEIPTS,
+    Change,
+    Series,
+    column_of,
+    concat_writes,
+    make_writes,
+)
 from retroscope.ingest.checks import check_content, check_place
+from retroscope.ingest.credibility import gaps_of, lead_of
 
 __all__ = ["FrameError", "Intake", "NewerFrameError"]
 
@@ -37,20 +49,21 @@ class Intake:
         self.events = 0
         self.late_events = 0
         self.size_bytes = 0  # about how much memory the frames take
-        self._stored = stored.runs
+        self._stored = stored
         self._watermark = watermark
         self._runs: dict[str, Run] = {}
         self._gaps: list[Gap] = []
-        self._columns: defaultdict[Series, list[tuple[str, Column]]] = defaultdict(list)
-        self._receipts: list[tuple[str, Receipts]] = []
+        self._expected: dict[str, Gap] = {}
+        self._columns: defaultdict[Series, list[tuple[Frame, Column]]] = defaultdict(list)
+        self._receipts: list[Frame] = []
 
     def __bool__(self) -> bool:
         """Tell whether there is anything to commit."""
-        return bool(self._runs or self._gaps)
+        return bool(self._runs or self._gaps or self._expected)
 
     def run(self, run_id: str) -> Run | None:
         """Return what will be known of a run once this intake is committed."""
-        return self._runs.get(run_id) or self._stored.get(run_id)
+        return self._runs.get(run_id) or self._stored.runs.get(run_id)
 
     def add(
         self, data: bytes, heard_at: int, feed: str | None = None, *, run_id: str | None = None, stored_at: int = 0
@@ -73,9 +86,11 @@ class Intake:
             check_place(frame, known)
 
         late = 0 if self._watermark is None else int(np.count_nonzero(times <= self._watermark))
+        stored_at = stored_at or heard_at
+        lead = lead_of(frame, known.lead if known else None, stored_at)
         run = Run(
             frame.node,
-            frame.started,
+            min(frame.started, frame.since + 1, lead.since if lead else FOREVER),
             (Span(frame.sequence, frame.sequence, frame.since, frame.watermark),),
             frozenset(frame.logs),
             heard_at=heard_at,
@@ -84,9 +99,18 @@ class Intake:
             restated=frame.watermark if frame.restated else 0,
             late_events=late + (known.late_events if known else 0),  # a running total, since ledgers merge it by max
             feed=feed,
+            announces=frame_version(data) > 1,
+            rewinds=frame.rewinds,
+            lead=lead,
         )
         self._runs[frame.run] = known.merge(run) if known else run
         self._keep(frame)
+        self._gaps += _losses(frame, stored_at)
+        if lead:
+            self._gaps += gaps_of(frame, lead)
+        if self._stored.horizon is not None and frame.since < self._stored.horizon:
+            self._gaps += _overtaken(frame, self._stored.horizon)
+        self._expect_others(frame, run, stored_at)
         self.frames += 1
         self.events += len(times)
         self.late_events += late
@@ -97,40 +121,123 @@ class Intake:
         """Record a loss that the driver saw."""
         self._gaps.append(gap)
 
+    def expect(self, run_id: str, start: int, last_sign: int, teller: Run | None = None) -> None:
+        """Record that a run exists. It is a gap for as long as none of its frames is stored."""
+        if self.run(run_id) is None:
+            node, logs = (teller.node, teller.logs if start > EARLIEST else None) if teller else (None, None)
+            gap = Gap("unheard", start, last_sign, node, logs or None, source=run_id, lingers=True)
+            earlier = self._expected.get(run_id) or self._stored.expected.get(run_id)
+            if (gap := hull(earlier, gap) if earlier else gap) != earlier:
+                self._expected[run_id] = gap
+
+    def amend(self, run_id: str, *, died: bool = False, torn: bool = False) -> None:
+        """Record what the driver saw after a run's last frame."""
+        if run := self.run(run_id):
+            amended = run.merge(replace(run, died_after=run.frames * died, torn_after=run.frames * torn))
+            if amended != run:
+                self._runs[run_id] = amended
+
     def seal(self) -> tuple[dict[Series, pa.Table], Ledger]:
-        """Return the arguments of `Store.commit`. The ledger names only the runs that have new frames."""
-        writes = {series: _writes_table(columns) for series, columns in self._columns.items()}
+        """Return the arguments of `Store.commit`. The ledger names only the runs that have changed."""
+        tagged = self._tag_runs()
+        writes = {series: _writes_table(columns, tagged) for series, columns in self._columns.items()}
+        sent = {}
         if self._receipts:
             writes[RECEIPTS] = _receipts_table(self._receipts)
-        return writes, Ledger(runs=dict(self._runs), gaps=coalesce(self._gaps))
+            sent = _sent(writes[RECEIPTS], self._stored.horizon or EARLIEST)
+        expected = {run_id: gap for run_id, gap in self._expected.items() if run_id not in self._runs}
+        return writes, Ledger(runs=dict(self._runs), gaps=coalesce(self._gaps), sent=sent, expected=expected)
+
+    def _tag_runs(self) -> set[str]:
+        """Return the runs whose writes must carry their id, because another run of their node may be alive too."""
+        by_node = defaultdict[str, dict[str, Run]](dict)
+        for run_id, run in chain(self._stored.runs.items(), self._runs.items()):
+            by_node[run.node][run_id] = run
+        tagged = set()
+        for run_id, run in self._runs.items():
+            if any(_may_overlap(run, other) for other_id, other in by_node[run.node].items() if other_id != run_id):
+                tagged.add(run_id)
+            else:
+                self._runs[run_id] = replace(run, untagged_until=max(run.untagged_until, run.spans[-1].until))
+        return tagged
 
     def _keep(self, frame: Frame) -> None:
         for column in frame.columns:
-            self._columns[Series(column.log, column.variable)].append((frame.node, column))
+            self._columns[Series(column.log, column.variable)].append((frame, column))
             self.size_bytes += _COLUMN_BYTES + _ITEM_BYTES * (len(column.keys) + len(column.texts) + len(column.packed))
         if frame.receipts:
-            self._receipts.append((frame.node, frame.receipts))
+            self._receipts.append(frame)
             self.size_bytes += _COLUMN_BYTES + _ITEM_BYTES * len(frame.receipts.senders)
-        for loss in frame.losses:
-            logs = None if loss.log is None else frozenset([loss.log])
-            self.declare(Gap(loss.cause, loss.start, loss.end, frame.node, logs, loss.variable))
+
+    def _expect_others(self, frame: Frame, run: Run, stored_at: int) -> None:
+        for child in frame.children:
+            started = min(child.started, stored_at)
+            if started >= (self._stored.horizon or EARLIEST):
+                self.expect(child.run, started, started, run)
+        if frame.receipts and run.announces:
+            mark, senders = frame.run[:MARK_DIGITS], frame.receipts.senders
+            if unknown := {each for each in set(senders) if each.startswith(mark) and self.run(each) is None}:
+                for sender, sent in zip(senders, np.frombuffer(frame.receipts.sent, "<i8").tolist(), strict=True):
+                    # Retention may have forgotten the run that sent a token before its horizon.
+                    if sender in unknown and sent >= (self._stored.horizon or EARLIEST):
+                        self.expect(sender, EARLIEST, min(sent, stored_at), run)
 
 
-def _writes_table(columns: Sequence[tuple[str, Column]]) -> pa.Table:
-    alike: defaultdict[tuple[str, str | None], list[tuple[str, Column]]] = defaultdict(list)
-    for node, column in columns:
-        alike[column.kind, column.change].append((node, column))
-    return concat_writes([_table_of_one_kind(group) for group in alike.values()])
+def _may_overlap(run: Run, other: Run) -> bool:
+    return other.started <= run.spans[-1].until and other.last_seen + PATIENCE_NS * (not other.has_ended) >= run.started
 
 
-def _table_of_one_kind(group: Sequence[tuple[str, Column]]) -> pa.Table:
+def _losses(frame: Frame, stored_at: int) -> Iterator[Gap]:
+    for loss in frame.losses:
+        logs, end = None if loss.log is None else frozenset([loss.log]), loss.end
+        if loss.cause == "clock":  # a stamp that is not credible is its sender's gap, and orders nothing
+            end = max(min(end, stored_at + MOST_AHEAD_NS), loss.start)
+        elif end == FOREVER:
+            end = max(frame.watermark, loss.start)
+        lingers = loss.cause == "misplaced" or (loss.end == FOREVER and loss.cause != "clock")
+        yield Gap(loss.cause, loss.start, end, frame.node, logs, loss.variable, lingers=lingers)
+        if loss.cause == "overflow" and loss.log is None:  # receipts are dropped with the writes, and not restated
+            yield Gap("edges", loss.start, end, frame.node)
+
+
+def _overtaken(frame: Frame, horizon: int) -> Iterator[Gap]:
+    """Retention has dropped the unset keys and folded the sets, so such writes can no longer take their place."""
+    for column in frame.columns:
+        first = int(np.frombuffer(column.times, "<i8").min())
+        if first < horizon and (column.keys or column.change or column.kind in ("packed", "unset")):
+            yield Gap("late", first, horizon - 1, frame.node, frozenset([column.log]), column.variable, lingers=True)
+
+
+def _sent(receipts: pa.Table, horizon: int) -> dict[str, tuple[int, int]]:
+    senders, stamps = column_of(receipts, "text"), receipts["int"].to_numpy()
+    firsts, lasts = np.full(len(senders.dictionary), FOREVER), np.full(len(senders.dictionary), EARLIEST)
+    np.minimum.at(firsts, senders.indices.to_numpy(), stamps)
+    np.maximum.at(lasts, senders.indices.to_numpy(), stamps)
+    found = zip(senders.dictionary.to_pylist(), firsts.tolist(), lasts.tolist(), strict=True)
+    return {sender: (first, last) for sender, first, last in found if last >= horizon}
+
+
+def _writes_table(columns: Sequence[tuple[Frame, Column]], tagged: set[str]) -> pa.Table:
+    alike: defaultdict[tuple[str, str | None], list[tuple[Frame, Column]]] = defaultdict(list)
+    for frame, column in columns:
+        alike[column.kind, column.change].append((frame, column))
+    return concat_writes([_table_of_one_kind(group, tagged) for group in alike.values()])
+
+
+def _table_of_one_kind(group: Sequence[tuple[Frame, Column]], tagged: set[str]) -> pa.Table:
     columns = [column for _, column in group]
     kind, change = columns[0].kind, columns[0].change
     counts = [len(column.times) // 8 for column in columns]
     arrays: dict[str, Any] = {
         "time": _numbers([column.times for column in columns], "<i8"),
-        "node": _repeated([node for node, _ in group], counts),
+        "node": _repeated([frame.node for frame, _ in group], counts),
     }
+    if tagged and any(frame.run in tagged for frame, _ in group):
+        runs = pa.array([frame.run if frame.run in tagged else None for frame, _ in group], pa.string())
+        arrays["run"] = runs.dictionary_encode().take(np.repeat(np.arange(len(group)), counts))
+    if any(column.ttl_ns for column in columns):
+        ttls = np.repeat([column.ttl_ns for column in columns], counts)
+        arrays["ttl"] = pa.array(ttls, mask=ttls == 0)
     if any(column.keys for column in columns):
         keys = (column.keys or repeat(None, count) for column, count in zip(columns, counts, strict=True))
         arrays["key"] = list(chain.from_iterable(keys))
@@ -145,12 +252,13 @@ def _table_of_one_kind(group: Sequence[tuple[str, Column]]) -> pa.Table:
     return make_writes(**arrays)
 
 
-def _receipts_table(group: Sequence[tuple[str, Receipts]]) -> pa.Table:
+def _receipts_table(frames: Sequence[Frame]) -> pa.Table:
+    group = [frame.receipts for frame in frames if frame.receipts]
     return make_writes(
-        time=_numbers([receipts.times for _, receipts in group], "<i8"),
-        node=_repeated([node for node, _ in group], [len(receipts.senders) for _, receipts in group]),
-        int=_numbers([receipts.sent for _, receipts in group], "<i8"),
-        text=list(chain.from_iterable(receipts.senders for _, receipts in group)),
+        time=_numbers([receipts.times for receipts in group], "<i8"),
+        node=_repeated([frame.node for frame in frames], [len(receipts.senders) for receipts in group]),
+        int=_numbers([receipts.sent for receipts in group], "<i8"),
+        text=list(chain.from_iterable(receipts.senders for receipts in group)),
     )
 
 

@@ -11,15 +11,16 @@ from pathlib import Path
 from typing import BinaryIO
 
 from retrolog.frame import HEADER_BYTES, MAGIC, MAX_FRAME_BYTES, frame_size, frame_version
-from retrolog.spool import ABANDONED_AFTER_S, SEGMENT_NAME, SPOOL
+from retrolog.locks import has_died
+from retrolog.spool import ABANDONED_AFTER_S, LOCK_NAME, SEGMENT_NAME, SPOOL
 from retroscope.blockstore.coverage import watermark
-from retroscope.blockstore.ledger import Gap
 from retroscope.blockstore.store import Store
-from retroscope.blockstore.writes import EARLIEST, FOREVER
+from retroscope.blockstore.writes import EARLIEST
 from retroscope.ingest.core import FrameError, Intake, NewerFrameError
 
 _COMMIT_BYTES = 32 << 20
 _WINDOW_BYTES = 8 << 20
+_PAGE_BYTES = 4096  # a kill can cut a write short only between two pages
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,14 @@ class _Segment:
     run_id: str
     size_bytes: int
     written_at: int
-    left: bool  # its writer has gone on to a later segment, or is long dead
+    left: bool  # its writer has gone on to a later segment, or is dead
+    is_last_of_dead: bool  # its run was durable, and had died before the folder was listed
 
 
 @dataclass
 class _Progress:
-    seen_bytes: int = 0
+    seen: tuple[int, int] | None = None  # its size, and when it was written
+    sound_bytes: int = 0  # where its last good frame ends
     offset: int = 0  # all before it is stored or set aside
     finished: bool = False  # nothing more will come
 
@@ -56,29 +59,35 @@ class Spool:
             return 0
         folder = self._store.folder / SPOOL
         with self._lock:
-            segments = _list(folder, now=self._store.clock())
+            names = _names(folder)
+            dead = {match[1] for name in names if (match := LOCK_NAME.fullmatch(name)) and has_died(folder / name)}
+            segments = _segments(folder, _names(folder) if dead else names, dead, now=self._store.clock())
             self._progress = {each.name: self._progress.get(each.name, _Progress()) for each in segments}
             due = [segment for segment in segments if _is_due(segment, self._progress[segment.name])]
-            return _Drain(self._store, folder, self._progress).run(due) if due else 0
+            return _Drain(self._store, folder, self._progress).run(due, dead) if due or dead else 0
 
 
 def _is_due(segment: _Segment, progress: _Progress) -> bool:
-    return not progress.finished and (segment.left or segment.size_bytes != progress.seen_bytes)
+    return not progress.finished and (segment.left or (segment.size_bytes, segment.written_at) != progress.seen)
 
 
-def _list(folder: Path, *, now: int) -> list[_Segment]:
+def _names(folder: Path) -> list[str]:
     try:
-        names = sorted(os.listdir(folder))  # noqa: PTH208 (polled often, and a Path for each name is slow)
+        return sorted(os.listdir(folder))  # noqa: PTH208 (polled often, and a Path for each name is slow)
     except FileNotFoundError:
         return []
+
+
+def _segments(folder: Path, names: list[str], dead: set[str], *, now: int) -> list[_Segment]:
     runs = {name: match[1] for name in names if (match := SEGMENT_NAME.fullmatch(name))}
     latest = {run_id: name for name, run_id in runs.items()}
     segments = []
     for name, run_id in runs.items():
         with suppress(FileNotFoundError):
             status = os.stat(f"{folder}/{name}")  # noqa: PTH116
-            left = name != latest[run_id] or now - status.st_mtime_ns > ABANDONED_AFTER_S * 10**9
-            segments.append(_Segment(name, run_id, status.st_size, status.st_mtime_ns, left))
+            is_last, is_dead = name == latest[run_id], run_id in dead
+            left = is_dead or not is_last or now - status.st_mtime_ns > ABANDONED_AFTER_S * 10**9
+            segments.append(_Segment(name, run_id, status.st_size, status.st_mtime_ns, left, is_last and is_dead))
     return segments
 
 
@@ -94,7 +103,7 @@ class _Drain:
         self._watermark = watermark(ledger, now=store.clock())
         self._intake = Intake(ledger, self._watermark)
 
-    def run(self, segments: list[_Segment]) -> int:
+    def run(self, segments: list[_Segment], dead: set[str]) -> int:
         refusal: Exception | None = None
         for segment in segments:
             path = self._folder / segment.name
@@ -103,52 +112,57 @@ class _Drain:
             except FileNotFoundError:
                 continue  # another process has stored and deleted it
             except OSError as error:
-                refusal = error
+                refusal, dead = error, dead - {segment.run_id}
                 continue
             try:
                 with file:
                     self._uncommitted[segment.name] = self._read(segment, file)
             except NewerFrameError as error:
-                refusal = NewerFrameError(f"{path}: {error}")
+                refusal, dead = NewerFrameError(f"{path}: {error}"), dead - {segment.run_id}
         self._commit()
+        for run_id in dead:
+            with suppress(OSError):
+                (self._folder / f"{run_id}.lock").unlink()
         if refusal:
             raise refusal
         return self._frames
 
     def _read(self, segment: _Segment, file: BinaryIO) -> _Progress:
-        start = self._committed[segment.name].offset
+        start, sound_bytes = self._committed[segment.name].offset, self._committed[segment.name].sound_bytes
         end = start  # of the last good frame
-        damaged = False
         # It may have grown since it was listed. What is read is what it held at the time taken as heard.
         status = os.fstat(file.fileno())
         segment = replace(segment, size_bytes=status.st_size, written_at=status.st_mtime_ns)
+        heard_at = min(segment.written_at, self._store.clock())
         scan = _Scan(file, start, segment.size_bytes)
         for offset, data in scan:
             try:
-                self._intake.add(data, segment.written_at, run_id=segment.run_id)
+                self._intake.add(data, heard_at, run_id=segment.run_id)
             except FrameError:
                 continue
             scan.accept()
-            damaged |= self._set_aside(segment, file, end, offset)
-            end = offset + len(data)
+            self._set_aside(segment, file, end, offset)
+            end = sound_bytes = offset + len(data)
             if self._intake.size_bytes >= _COMMIT_BYTES:
                 self._commit()
+        is_whole = sound_bytes == segment.size_bytes
+        # A frame that the kill cut short is of a call that never returned.
+        is_cut_by_kill = scan.unfinished_at == sound_bytes and segment.size_bytes % _PAGE_BYTES == 0
+        died = segment.is_last_of_dead and (is_whole or is_cut_by_kill)
+        self._intake.amend(segment.run_id, died=died, torn=not (is_whole or died))
+        self._intake.expect(segment.run_id, EARLIEST, heard_at)
         run = self._intake.run(segment.run_id)
         # Another process may have stored the goodbye from beyond what was read here. Then all before it is stored too.
         finished = segment.left or bool(run and run.closed)
         resume = segment.size_bytes if finished else max(scan.unfinished_at, end)
-        if not (run and run.closed and scan.unfinished_at == end):
-            damaged |= self._set_aside(segment, file, end, resume)
-        if run is None and (damaged or finished):
-            # With no frame of the run, no hole in its sequence can show the loss.
-            self._intake.declare(Gap("poison", EARLIEST, FOREVER, source=f"{SPOOL}/{segment.name}"))
-        return _Progress(segment.size_bytes, resume, finished)
+        if not (run and run.has_ended and scan.unfinished_at == end):
+            self._set_aside(segment, file, end, resume)
+        return _Progress((segment.size_bytes, segment.written_at), sound_bytes, resume, finished)
 
-    def _set_aside(self, segment: _Segment, file: BinaryIO, start: int, end: int) -> bool:
+    def _set_aside(self, segment: _Segment, file: BinaryIO, start: int, end: int) -> None:
         for offset in range(start, end, _WINDOW_BYTES):
             file.seek(offset)
             self._store.set_aside(f"{segment.name}-at-{offset}", file.read(min(end - offset, _WINDOW_BYTES)))
-        return start < end
 
     def _commit(self) -> None:
         if self._intake:

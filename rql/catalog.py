@@ -31,3 +31,4 @@ class VariableFacts:
 class Catalog:
     variables: Mapping[Var, VariableFacts]
     nodes: Mapping[str, frozenset[str]]  # for each log, the nodes that have opened it or written to it
+    retired: frozenset[str] = frozenset()  # the nodes that have left NODES at some time

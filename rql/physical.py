@@ -198,6 +198,7 @@ class Plan:
     timed: tuple[Step, ...]  # the look-backs that make cuts, and an `aged` for each input whose ages do
     age_bounds: tuple[AgeBound, ...]
     lives: Literal["", "own", "all"]  # the nodes whose runs make cuts: none, those in `nodes`, or any in the store
+    drops_retired: bool  # it reads NODES, from which a node has been retired
     finishing: Finishing | None
 
     @property
@@ -206,7 +207,7 @@ class Plan:
 
     @property
     def reads_runs(self) -> bool:
-        return bool(self.lives) or self.query.live
+        return bool(self.lives) or self.query.live or self.drops_retired
 
     @property
     def is_timed(self) -> bool:

@@ -76,6 +76,7 @@ def make_plan(
         timed=(*(output.step for output in timed), *aged),
         age_bounds=bounds,
         lives=lives_read(typed),
+        drops_retired=not (query.live or catalog.retired.isdisjoint(nodes)) and any(uses(e, {"nodes"}) for e in exprs),
         finishing=finishing(exprs[0], exprs[1:], catalog) if query.per_key else None,
     )
 

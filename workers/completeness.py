@@ -1,117 +1,163 @@
-"""Whether an answer can be trusted: which of a store's gaps touch a query."""
+"""The one judge of whether an answer can be trusted, for stored queries, WATCH, monitors and the timeline.
+
+A stretch of a query is complete only where the store's files, its runs and its partitions all vouch for what the
+query reads. `blockstore.vouching` has the times for which a ledger's sources do not. Here each is followed to the point
+from which it can no longer change this query's answer.
+"""
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 from msgspec.structs import replace
 
-from retroscope.blockstore import coverage
+from retroscope.blockstore import vouching
 from retroscope.blockstore.ledger import Gap
+from retroscope.blockstore.lives import ALIVE
 from retroscope.blockstore.reader import Damage, Reader
-from retroscope.blockstore.states import state_before
-from retroscope.blockstore.values import changes_of, labels_of
-from retroscope.blockstore.writes import EARLIEST, FOREVER, Series, times_of
-from retroscope.rql.errors import quote
-from retroscope.rql.times import format_time
-from retroscope.workers.gaps import Missing, described, missing
+from retroscope.blockstore.sharing import shared_gaps
+from retroscope.blockstore.states import whole_writes
+from retroscope.blockstore.vouching import SILENCE_IN_DOUBT_NS, Doubt
+from retroscope.blockstore.writes import EARLIEST, Series
+from retroscope.workers.gaps import Missing, described, lost_block, lost_history, lost_manifest
 from retroscope.workers.schedule.job import Job
 
 PATIENCE_NS = 3 * 10**9  # how far behind the present running nodes and partitions may be, before that is a gap
-SILENCE_IN_DOUBT_NS = 5 * 60 * 10**9  # AT LIVE NODES
+
+# The node of such a gap only reports it. One that refuses a clock also breaks the order between those that it relays.
+OF_ANY_NODE = ("clock", "unheard")
+_WITHIN_A_LIFE = ("frames", "overflow", "value", "misplaced", "late", "retired")
 
 
 def awaited(job: Job, *, now: int) -> list[Gap]:
     """Return the gaps in a job's range that should close by themselves within moments."""
-    return [gap for gap in relevant(job, job.whole.end, now) if gap.cause in ("pending", "unread")]
-
-
-def gaps(job: Job, damage: Iterable[Damage], *, now: int, start: int | None, until: int) -> list[Missing]:
-    """Return all the reasons why a job's answer for these times may be wrong. With none, it is complete."""
-    horizon, reach = job.snapshot.ledger.horizon, job.plan.reach_ns
-    since = EARLIEST if start is None or reach is None else max(start - reach, EARLIEST)
-    found = [
-        missing(
-            "damage", None, EARLIEST, FOREVER, f"the manifest {quote(name)} is damaged, so any event may be missing"
-        )
-        for name in job.snapshot.damaged
+    return [
+        doubt.gap
+        for doubt in _read_by(job, job.whole.end, now)
+        if doubt.gap.cause in ("pending", "unread")
+        or (doubt.gap.cause == "unheard" and doubt.lost_until - SILENCE_IN_DOUBT_NS > now - PATIENCE_NS)
     ]
-    if horizon is not None and since < horizon:
-        words = f"retention has dropped the history before {format_time(horizon)}; start the range after that"
-        found.append(missing("retention", None, EARLIEST, horizon - 1, words))
-    for block in sorted(block for block in damage if block.first <= until):
-        interval = f"from {format_time(block.first)} to {format_time(block.last)}"
-        words = f"the block {block.path} could not be read ({block.reason}), so events {interval} are missing"
-        found.append(missing("damage", None, block.first, block.last, words))
-    declared = sorted(relevant(job, until, now), key=lambda gap: gap.start)
-    found += [described(gap) for gap in declared if gap.end >= since]
-    found += [described(replace(gap, end=until)) for gap in _lingering(job, declared, since)]
-    return list(dict.fromkeys(found))
 
 
 def relevant(job: Job, until: int, now: int) -> list[Gap]:
     """Return the gaps that begin by `until` in what the job's query reads."""
+    return list(_standing(job, EARLIEST, until, now))
+
+
+def unvouched(job: Job, writers: Reader, since: int, until: int, now: int) -> list[Gap]:
+    """Return the gaps of runs and partitions that bear on these times. The reader must have the view "writers"."""
+    found = list(_standing(job, since, until, now))
+    for series in job.series:
+        shared = shared_gaps(writers, series, since, until, job.borders, now=now)
+        found += (gap for gap in shared if gap.node and gap.node in job.plan.query.nodes)
+    return sorted(found, key=lambda gap: gap.start)
+
+
+def gaps(job: Job, damage: Iterable[Damage], *, now: int, start: int | None, until: int) -> list[Missing]:
+    """Return all the reasons why a job's answer for these times may be wrong. With none, it is complete."""
+    snapshot, reach = job.snapshot, job.plan.reach_ns
+    since = EARLIEST if start is None or reach is None else max(start - reach, EARLIEST)
+    writers = Reader(job.store, snapshot, "writers")
+    of_sources = unvouched(job, writers, since, until, now)
+    found = [
+        lost_manifest(name, is_there=name in snapshot.damaged)
+        for name in (*snapshot.damaged, *snapshot.missing)
+        if since < vouching.retired_at(snapshot.ledger, name)
+    ]
+    if snapshot.ledger.horizon is not None and since < snapshot.ledger.horizon:
+        found.append(lost_history(snapshot.ledger.horizon))
+    found += [lost_block(block) for block in sorted([*damage, *writers.damage.values()]) if block.first <= until]
+    found += map(described, of_sources)
+    return list(dict.fromkeys(found))
+
+
+def _read_by(job: Job, until: int, now: int) -> Iterator[Doubt]:
     query = job.plan.query
     names = {variable.name for variable in query.variables}
-    found = coverage.gaps(job.snapshot.ledger, now=now)
-    return [
-        gap
-        for gap in (_while_alive(found, job) if query.live else found)
-        if gap.start <= until
-        # A node that refuses a clock also breaks the order between the others whose messages it passes on.
-        and (gap.cause == "clock" or gap.node is None or gap.node in query.nodes)
-        and (gap.cause == "clock" or gap.logs is None or not gap.logs.isdisjoint(query.logs))
-        and (gap.variable is None or query.selects_all or gap.variable in names)
-        # With no end of its own, a query ends where a store that is no longer fed does.
-        and (gap.cause != "stopped" or query.end is not None or job.plan.purpose != "answer")
-    ]
+    for doubt in vouching.doubts(job.snapshot.ledger, now=now):
+        gap = doubt.gap
+        if (
+            gap.start <= until
+            and gap.cause != "edges"  # the clocks crossed such an edge all the same, so the cuts are consistent
+            and (gap.cause in OF_ANY_NODE or gap.node is None or gap.node in query.nodes)
+            and (gap.cause == "clock" or gap.logs is None or not gap.logs.isdisjoint(query.logs))
+            and (gap.variable is None or query.selects_all or gap.variable in names)
+        ):
+            yield doubt
 
 
-def _while_alive(gaps: Iterable[Gap], job: Job) -> Iterator[Gap]:
-    """What a run lost does not outlast it. One that went silent may have lived on, which is ruled out after a while."""
-    ends = defaultdict[str | None, list[int]](list)
-    for time, node, state in job.edges_in(job.snapshot):
-        ends[node] += [time] * (state & 1 == 0)
-    for gap in gaps:
-        if gap.cause == "silent":
-            yield replace(gap, end=min(gap.end, gap.start + SILENCE_IN_DOUBT_NS - 1))
-        elif gap.cause in ("frames", "overflow", "value"):
-            yield replace(gap, end=min([gap.end, *(end - 1 for end in ends[gap.node] if end > gap.start)]))
-        else:
+def _standing(job: Job, since: int, until: int, now: int) -> Iterator[Gap]:
+    """Yield the gaps that lie in the range, and the earlier ones that may have left a wrong value at its start."""
+    start, is_live = _Start(job, since), job.plan.query.live
+    for doubt in _read_by(job, until, now):
+        gap = doubt.gap
+        if is_live and gap.cause in _WITHIN_A_LIFE and not start.is_alive(gap.node, max(gap.start, since), until):
+            continue
+        if doubt.lost_until >= since:
+            yield replace(gap, end=min(gap.end, doubt.lost_until), lingers=False) if is_live else gap
+        elif gap.lingers and since <= doubt.lingers_until and start.may_rest_on(doubt):
             yield gap
 
 
-def _lingering(job: Job, gaps: list[Gap], since: int) -> list[Gap]:
-    """Return the losses from before the range that may have overwritten a value which still stands in it."""
-    earlier = [gap for gap in gaps if gap.end < since and gap.cause in ("silent", "frames")]
-    if job.plan.query.live:  # only a value from before the loss, in a life that goes on, can still stand
-        edges = [edge for edge in job.edges_in(job.snapshot) if edge.time <= since and edge.state & 1 == 0]
-        earlier = [gap for gap in earlier if not any(e.node == gap.node and e.time >= gap.start for e in edges)]
-    if not earlier:
-        return []
-    oldest = [_oldest_standing(job, series, since) for series in job.series]
-    return [gap for gap in earlier if any(times.get(gap.node, FOREVER) < gap.start for times in oldest)]
+class _Start:
+    """The state that stands where a query begins to read."""
 
+    def __init__(self, job: Job, time: int) -> None:
+        self._job, self._time = job, time
+        self._histories = {series: job.snapshot.histories[series] for series in job.series}
+        # Under PER KEY some variable is meant to have keys, even if the only write with one was lost.
+        self._may_lack_keys = job.plan.query.per_key and not any(each.keys for each in self._histories.values())
 
-def _oldest_standing(job: Job, series: Series, time: int) -> dict[str | None, int]:
-    """Return, for each node, the time of its oldest write that stands at this time."""
-    history, reader = job.snapshot.histories[series], Reader(job.store, job.snapshot)
+    def is_alive(self, node: str | None, start: int, end: int) -> bool:
+        """Tell whether a node is alive at any time of an interval. One that has no run in the store may be."""
+        if (borders := self._lives.get(node)) is None:
+            return True
+        at = bisect_right(borders, start)
+        return at % 2 == 1 or (at < len(borders) and borders[at] <= end)
 
-    def find() -> dict[str | None, int]:
-        # A set rests on its last whole write, which a start state does not tell from the changes since.
-        if "change" in history.columns:
-            tables = (found[series] for found in reader.scan([series], EARLIEST, time))
-        else:
-            tables = (each for each in [state_before(reader, series, time + 1, job.borders)] if each is not None)
-        rests_on: dict[tuple[str, str | None], int] = {}
-        for table in tables:
-            slots = zip(labels_of(table, "node"), labels_of(table, "key"), strict=True)
-            for slot, written, change in zip(slots, times_of(table).tolist(), changes_of(table), strict=True):
-                rests_on[slot] = written if change is None else rests_on.get(slot, EARLIEST)
-        return {node: written for (node, _), written in sorted(rests_on.items(), key=lambda item: -item[1])}
+    def may_rest_on(self, doubt: Doubt) -> bool:
+        """Tell whether a write that was lost before this time may still be the true value of something."""
+        gap, query = doubt.gap, self._job.plan.query
+        node = None if gap.cause in OF_ANY_NODE else gap.node
+        if query.live:
+            borders = self._lives.get(node, [])
+            at = bisect_right(borders, self._time)
+            if at % 2 == 0 or borders[at - 1] > doubt.lost_until:
+                return False  # the life that lost it is over
+        is_vouched = self._time >= doubt.restarted_at
+        if query.selects_all and not is_vouched and gap.variable is None:
+            return True
+        for series, history in self._histories.items():
+            if gap.variable not in (None, series.variable) or not (gap.logs is None or series.log in gap.logs):
+                continue
+            if history.longest_ttl_ns is not None and self._time > doubt.lost_until + history.longest_ttl_ns:
+                continue
+            if node is None or ((history.keys or self._may_lack_keys) and not (doubt.is_restated and is_vouched)):
+                return True  # nobody knows which keys there were
+            written = self._oldest_writes(series).get(node)
+            if not is_vouched if written is None else written <= doubt.lost_until:
+                return True
+        return False
 
-    # A live query asks again every second.
-    return job.store.notes.get(
-        (series, time, history.digest_before(time + 1)), find, lambda found: 100 * (len(found) + 1)
-    )
+    @cached_property
+    def _lives(self) -> dict[str | None, list[int]]:
+        """For each node, the times at which it comes alive and stops being so, in turn."""
+        found = defaultdict[str | None, list[int]](list)
+        for time, node, state in self._job.edges_in(self._job.snapshot):
+            found[node] += [time] * (state & ALIVE != len(found[node]) % 2)
+        return dict(found)
+
+    def _oldest_writes(self, series: Series) -> dict[str, int]:
+        """Return, for each node, the oldest whole write on which a standing value rests."""
+        job, time = self._job, self._time
+
+        def find() -> dict[str, int]:
+            written = whole_writes(Reader(job.store, job.snapshot), series, time, job.borders)
+            return {node: at for (node, _), at in sorted(written.items(), key=lambda item: -item[1])}
+
+        # A live query asks again every second.
+        name = series, time, self._histories[series].digest_before(time + 1)
+        return job.store.notes.get(name, find, lambda found: 100 * (len(found) + 1))

@@ -2,28 +2,81 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterable
 
 from msgspec import Struct
 
 from retroscope.blockstore.ledger import Gap
+from retroscope.blockstore.reader import Damage
 from retroscope.blockstore.writes import EARLIEST, FOREVER
 from retroscope.rql.errors import quote
 from retroscope.rql.times import format_time
 
 MOST_WARNINGS = 50
 
+_LATER = "ask about a later time"
+_STALE = (
+    "a value from before then may be wrong until the node writes it again, and for keys until they expire; "
+    "to end that now, ask AT LIVE NODES, or once that run has ended run: {retire}"
+)
+_LOST = "to write that off, ask AT LIVE NODES about a later time, or run: {retire}"
+# What happened, and what would end it.
 _WORDING = {
-    "overflow": "{node} dropped events {interval}, because its buffer was full",
-    "value": "{node} could not log a value{variable}, so its state is unknown {interval}",
-    "clock": "{node} refused a peer's clock that was too far ahead, so cuts may be inconsistent {interval}",
-    "frames": "frames of {node} never arrived, so its state is unknown {interval}",
-    "silent": "{node} went silent without closing, so its state is unknown {interval}",
-    "pending": "{node} has not closed, and has not yet reported its state {interval}",
-    "unread": "{source} has not been read {interval}; ingest is behind or not running",
-    "stopped": "{source} has not been read {interval}; ingest was stopped",
-    "expired": "Kafka expired records of {source} before they were read, so events may be missing {interval}",
-    "poison": "a record in {source} could not be decoded and was set aside, so events may be missing {interval}",
+    "overflow": ("{node} dropped events {interval}, because its buffer was full", _LATER + ", and raise buffer_bytes"),
+    "value": (
+        "{node} could not log a value{variable}, so its state is unknown {interval}",
+        "it ends when the node logs a good value, and node.stats() has the reason",
+    ),
+    "clock": (
+        "{node} refused a peer's clock that was too far ahead, so cuts may be inconsistent {interval}",
+        "set the clocks right, and " + _LATER,
+    ),
+    "ahead": (
+        "{node} had a clock over a minute ahead of the one that stored its frames {interval}",
+        "set the clocks right, and " + _LATER,
+    ),
+    "misplaced": (
+        "{node} stamped writes{variable} too far ahead, so its state is unknown {interval}",
+        "set its clock right, and " + _LATER,
+    ),
+    "late": ("{node} wrote values{variable} {interval} that arrived after retention had passed", _LATER),
+    "frames": ("frames of {node} never arrived, so its state is unknown {interval}", _LATER),
+    "silent": (
+        "{node} went silent without closing, so its state is unknown {interval}",
+        "it ends if the node is heard again, and otherwise five minutes after its last sign of life; "
+        "with durable=True, a kill loses nothing",
+    ),
+    "pending": (
+        "{node} has not closed, and has not yet reported its state {interval}",
+        "it ends when the node reports or closes",
+    ),
+    "unheard": (
+        "no frame has arrived of the run {source}, {teller}, so events may be missing {interval}",
+        "it ends when one arrives, and otherwise five minutes after its last sign of life",
+    ),
+    "retired": ("{node} was heard from after it was retired, so values that it holds were unset at {start}", _LATER),
+    "shared": (
+        "two live runs of {node} overwrote each other's values{variable}, so one is hidden {interval}",
+        "give each process a name of its own, or none",
+    ),
+    "edges": (
+        "messages that {sender} received are not stored {interval}",
+        "this makes no answer incomplete, and ends if the sender logs to this store for as long as it sends",
+    ),
+    "unread": (
+        "{source} has not been read {interval}",
+        "ingest is behind or not running, and ends this by catching up",
+    ),
+    "stopped": (
+        "{source} has not been read {interval}, because ingest was stopped",
+        "start it again or, if nothing more will be logged, run retroscope ingest --finish",
+    ),
+    "expired": ("Kafka lost records of {source} before they were read, so events may be missing {interval}", _LATER),
+    "poison": (
+        "a record in {source} could not be decoded and was set aside, so events may be missing {interval}",
+        _LATER,
+    ),
 }
 
 
@@ -37,13 +90,27 @@ class Missing(Struct, frozen=True):
     description: str
 
 
-def missing(cause: str, node: str | None, start: int, end: int, description: str) -> Missing:
-    first, last = (format_time(time) if EARLIEST < time < FOREVER else None for time in (start, end))
-    return Missing(cause, node, first, last, description)
-
-
 def described(gap: Gap) -> Missing:
-    return missing(gap.cause, gap.node, gap.start, gap.end, describe(gap))
+    return _missing(gap.cause, gap.node, gap.start, gap.end, describe(gap))
+
+
+def lost_manifest(name: str, *, is_there: bool) -> Missing:
+    state = "is damaged" if is_there else "has been deleted"
+    cure = f"put it back from a copy, or to write it off from now on run: {_retire(name)}"
+    return _missing(
+        "damage", None, EARLIEST, FOREVER, f"the manifest {quote(name)} {state}, so any event may be missing; {cure}"
+    )
+
+
+def lost_block(block: Damage) -> Missing:
+    interval = f"from {format_time(block.first)} to {format_time(block.last)}"
+    words = f"the block {block.path} could not be read ({block.reason}), so events {interval} are missing"
+    return _missing("damage", None, block.first, block.last, f"{words}; put it back from a copy")
+
+
+def lost_history(horizon: int) -> Missing:
+    words = f"retention has dropped the history before {format_time(horizon)}; start the range after that"
+    return _missing("retention", None, EARLIEST, horizon - 1, words)
 
 
 def warnings_of(gaps: Iterable[Missing]) -> list[str]:
@@ -55,9 +122,27 @@ def warnings_of(gaps: Iterable[Missing]) -> list[str]:
 
 def describe(gap: Gap) -> str:
     start = "the beginning" if gap.start <= EARLIEST else format_time(gap.start)
-    return _WORDING[gap.cause].format(
-        node="a node" if gap.node is None else f"node {quote(gap.node)}",
+    node = "a node" if gap.node is None else f"node {quote(gap.node)}"
+    source = "a source" if gap.source is None else quote(gap.source)
+    cause, cure = _WORDING[gap.cause]
+    if gap.lingers or (gap.end == FOREVER and gap.cause in ("overflow", "value", "expired", "poison")):
+        cure = _STALE if gap.lingers and gap.source is None else _LOST
+    return f"{cause}; {cure}".format(
+        node=node,
         variable="" if gap.variable is None else f" of {quote(gap.variable)}",
-        source="a source" if gap.source is None else quote(gap.source),
+        source=source,
+        sender=node if gap.source is None else f"the unknown run {source}",
+        teller="whose spool segment is empty or torn" if gap.node is None else f"which {node} forked or heard from",
+        start=start,
         interval=f"from {start} on" if gap.end == FOREVER else f"from {start} to {format_time(gap.end)}",
+        retire=_retire(gap.source or gap.node or ""),
     )
+
+
+def _retire(name: str) -> str:
+    return f"retroscope retire {'-- ' * name.startswith('-')}{shlex.quote(name)}"
+
+
+def _missing(cause: str, node: str | None, start: int, end: int, description: str) -> Missing:
+    first, last = (format_time(time) if EARLIEST < time < FOREVER else None for time in (start, end))
+    return Missing(cause, node, first, last, description)

@@ -7,9 +7,13 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from retrolog.frame import NewerFrameError
 from retroscope.api.results import Result
+from retroscope.api.retiring import Retired, retire
 from retroscope.api.stream import Progress, Settings, Stream
+from retroscope.blockstore import coverage
 from retroscope.blockstore.compaction import compact, is_crowded
 from retroscope.blockstore.files import StoreError
 from retroscope.blockstore.snapshot import Snapshot
@@ -27,7 +31,6 @@ if TYPE_CHECKING:
     from retroscope.workers.live.watch import Watch
 
 _POLL_S = 0.05
-_MOST_AHEAD_NS = 60 * 10**9  # the skew that clients adopt by default; a stamp beyond it is not the present
 _KEPT_VALUES = 1 << 13
 
 
@@ -118,6 +121,10 @@ class Database:
 
         return overview(self.snapshot(), now=self.store.clock())
 
+    def retire(self, *names: str) -> list[Retired]:
+        """From now on, unset what these nodes' ended runs wrote, take them out of NODES, and end their gaps."""
+        return retire(self.store, self.snapshot, names, self._patience_s and coverage.PATIENCE_NS / 1e9 + 2)
+
     def _prepare(self, text: str, settings: Settings, explains: bool) -> tuple[Job, int]:
         """Return the job, and the time at which its snapshot was taken."""
         if settings.workers is not None and settings.workers < 1:
@@ -126,11 +133,12 @@ class Database:
             raise QueryError(f"the context must be from 0 to the limit of {MOST_EVENTS:,} events")
         now = taken_at = self.store.clock()
         snapshot = self.snapshot()
-        ends = [*(block.last for block in snapshot.blocks), *(run.last_seen for run in snapshot.ledger.runs.values())]
-        ahead_ns = max((end - now for end in ends if now < end <= now + _MOST_AHEAD_NS), default=0)
+        present = max(now, coverage.newest(snapshot.ledger, (block.last for block in snapshot.blocks), now=now) or now)
         # Past all that is known, so that a run which has not closed always owes something, even if its clock is ahead.
-        request = Request(text, now, max(now, max(ends, default=0) + 1), explains, self._shard_rows, ahead_ns=ahead_ns)
+        request = Request(text, now, present + 1, explains, self._shard_rows, ahead_ns=present - now)
         job = Job(self.store, snapshot, request)
+        if job.extent[1] > present:  # stamps too far ahead are searched too, but only by the queries that read them
+            job = Job(self.store, snapshot, request := replace(request, until=job.extent[1] + 1))
         patience_s = self._patience_s if settings.timeout is None else min(self._patience_s, settings.timeout)
         give_up = time.monotonic() + (0 if job.plan.query.explain else patience_s)
         while completeness.awaited(job, now=taken_at) and time.monotonic() < give_up:

@@ -6,11 +6,12 @@ from collections import defaultdict
 
 from msgspec import Struct
 
-from retroscope.blockstore import coverage
+from retroscope.blockstore import coverage, vouching
+from retroscope.blockstore.lives import RETIRED, edges_of, with_retirements
 from retroscope.blockstore.snapshot import History, Snapshot
 from retroscope.blockstore.writes import EARLIEST, FOREVER, RECEIPTS, VALUE_COLUMNS
 from retroscope.rql.times import format_time
-from retroscope.workers.gaps import Missing, described
+from retroscope.workers.gaps import Missing, described, lost_manifest
 
 
 class VariableOverview(Struct, frozen=True):
@@ -37,6 +38,7 @@ class RunOverview(Struct, frozen=True):
 class NodeOverview(Struct, frozen=True):
     name: str
     runs: list[RunOverview]  # oldest first; retention may have left none
+    retired: str | None = None  # when it was, unless it has run since
 
 
 class Overview(Struct, frozen=True):
@@ -74,7 +76,10 @@ def overview(snapshot: Snapshot, *, now: int) -> Overview:
         bytes_per_event=round(size_bytes / events, 2) if events else None,
         late_events=sum(run.late_events for run in ledger.runs.values()),
         set_aside=sum(feed.set_aside for feed in ledger.feeds.values()),
-        gaps=[described(gap) for gap in sorted(coverage.gaps(ledger, now=now), key=lambda gap: gap.start)],
+        gaps=[
+            *(lost_manifest(name, is_there=False) for name in snapshot.missing),
+            *map(described, sorted(vouching.gaps(ledger, now=now), key=lambda gap: gap.start)),
+        ],
         damaged_manifests=list(snapshot.damaged),
     )
 
@@ -102,7 +107,9 @@ def _nodes(snapshot: Snapshot, now: int) -> list[NodeOverview]:
             RunOverview(run_id, state, format_time(run.started), format_time(run.last_seen), run.late_events)
         )
     names = set(runs).union(*(history.nodes for history in snapshot.histories.values()))
-    return [NodeOverview(name, runs[name]) for name in sorted(names)]
+    edges = with_retirements(edges_of(snapshot.ledger, names, now=now), snapshot.ledger, names)
+    retired = {node: format_time(time) if state & RETIRED else None for time, node, state in edges}
+    return [NodeOverview(name, runs[name], retired.get(name)) for name in sorted(names)]
 
 
 def _time(ns: int | None) -> str | None:

@@ -19,6 +19,7 @@ from retrolog.redaction import redact
 from retrolog.urls import check_url
 from retroscope.api.messages import Advance, End, Head, Problem, Rows, truncation_warning
 from retroscope.api.results import Result
+from retroscope.api.retiring import Retired
 from retroscope.blockstore.files import StoreError
 from retroscope.rql.catalog import Type
 from retroscope.rql.columns import Column
@@ -258,6 +259,11 @@ class Server:
 
     def watch(self, text: str) -> RemoteWatch:
         return RemoteWatch(_Exchange(self._url, self._token, f"/api/watch?{urlencode({'query': text})}", text))
+
+    def retire(self, *names: str) -> list[Retired]:
+        with contextlib.closing(_Exchange(self._url, self._token, "/api/retire", body={"nodes": names})) as exchange:
+            found: list[Retired] = exchange.decode(exchange.whole(), list[Retired])
+        return found
 
     def overview(self) -> Overview:
         from retroscope.api.overview import Overview

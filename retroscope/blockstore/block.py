@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from msgspec import Struct
 
 from retroscope.blockstore.files import Files
-from retroscope.blockstore.writes import LABEL, SCHEMA, Series, column_of, times_of, without_unused_labels
+from retroscope.blockstore.writes import LABEL, SCHEMA, Series, column_of, has_value, times_of, without_unused_labels
 
 CHUNK_ROWS = 1 << 17
 
@@ -48,6 +48,7 @@ class Part(Struct, frozen=True, omit_defaults=True):
     keys: int = 0
     magnitude_bits: int = 0  # no number in it is further from zero than 2 to this power
     all_keyed: bool = False  # it is known to have no write without a key
+    longest_ttl_ns: int | None = None  # every value in it is known to expire within this long
 
     @property
     def series(self) -> Series:
@@ -111,15 +112,18 @@ def read_footer(files: Files, block: Block) -> pq.FileMetaData:
     return pq.read_metadata(pa.BufferReader(data))
 
 
-def read_chunks(files: Files, block: Block, footer: pq.FileMetaData, part: Part, chunks: Sequence[Chunk]) -> pa.Table:
+def read_chunks(
+    files: Files, block: Block, footer: pq.FileMetaData, chunks: Sequence[Chunk], columns: list[str]
+) -> pa.Table:
     """Decode some chunks of a part from bytes that have passed their checksums. Raises OSError if they do not."""
     # Parquet addresses pages by their place in the file. The rest of this image is never touched, so it costs nothing.
     image = pa.allocate_buffer(block.size)
     for extent in (chunk.extent for chunk in chunks):
         _read_checked(files, block, extent, memoryview(image)[extent.offset : extent.offset + extent.length])
-    file = pq.ParquetFile(pa.BufferReader(image), metadata=footer, read_dictionary=_LABELS, pre_buffer=False)
+    labels = [name for name in columns if name in _LABELS]
+    file = pq.ParquetFile(pa.BufferReader(image), metadata=footer, read_dictionary=labels, pre_buffer=False)
     groups = [chunk.row_group for chunk in chunks]
-    table = file.read_row_groups(groups, list(part.columns), use_threads=False).combine_chunks()
+    table = file.read_row_groups(groups, columns, use_threads=False).combine_chunks()
     return table.set_column(0, SCHEMA.field("time"), table["time"].chunk(0).view(pa.int64()))
 
 
@@ -182,4 +186,12 @@ def _part(series: Series, table: pa.Table, chunks: list[Chunk]) -> Part:
         len(table["key"].chunk(0).dictionary) if "key" in names else 0,
         int(min(magnitude, 2**1024)).bit_length(),
         "key" in names and not table["key"].null_count,
+        _longest_ttl_ns(table),
     )
+
+
+def _longest_ttl_ns(table: pa.Table) -> int | None:
+    if "ttl" not in table.column_names:
+        return 0 if {"time", "node", "key", "run"}.issuperset(table.column_names) else None
+    ttls = table["ttl"].filter(has_value(table))
+    return None if ttls.null_count else pc.max(ttls).as_py() or 0

@@ -21,6 +21,7 @@ from retroscope.blockstore.writes import EARLIEST, Series, concat_writes
 GRACE_NS = 15 * 60 * 10**9  # how long replaced files stay for the queries that are still reading them
 _ORPHAN_GRACE_NS = 24 * 3600 * 10**9  # a block that no manifest names may belong to an import that is still running
 _CROWD = 32
+_REMEMBERED = 64  # deleted manifests that stay named as replaced, for a writer that is about to name one of them
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ def compact(
     """
     snapshot = store.snapshot()
     horizon = snapshot.ledger.horizon
+    if keep_from is not None:  # what a partition has yet to deliver must still find its place
+        keep_from = min([keep_from, *(feed.drained_at for feed in snapshot.ledger.feeds.values() if not feed.sealed)])
     if keep_from is not None and (
         (horizon is not None and keep_from <= horizon) or all(block.first >= keep_from for block in snapshot.blocks)
     ):
@@ -59,7 +62,7 @@ def compact(
     damage: dict[str, Damage] = {}
     for group, cutoff in jobs:
         while group:
-            reader = Reader(store, dataclasses.replace(snapshot, blocks=tuple(group)))
+            reader = Reader(store, dataclasses.replace(snapshot, blocks=tuple(group)), "whole")
             written = [store.write_block(tables) for tables in _rewritten(reader, cutoff)]
             if not reader.damage:
                 retired.update(block.name for block in group)
@@ -70,7 +73,7 @@ def compact(
             # A state that lacks a damaged block's writes must not replace the history that they belong among.
             group = [block for block in group if block.path not in damage and cutoff is None]
             keep_from = keep_from if cutoff is None else None
-    _publish(store, retired, fresh, keep_from)
+    _publish(store, snapshot, retired, fresh, keep_from)
     deleted, waiting = sweep(store, grace_ns)
     return Compaction(len(snapshot.blocks), len(store.snapshot().blocks), deleted, waiting, tuple(damage.values()))
 
@@ -89,6 +92,7 @@ def sweep(store: Store, grace_ns: int) -> tuple[int, int]:
             due = sorted(set(base.replaces).intersection(snapshot.replaced))
             released = {block.name for old in due if (found := _manifest(store, old)) for block in found.blocks}
             orphans = {block for block in spare if _older(block, (written_at(name) or 0) - _ORPHAN_GRACE_NS)}
+            orphans = set() if snapshot.missing else orphans  # they may be those of a manifest that is put back
             doomed = (spare & (released | orphans)) - {block.name for block in base.blocks}
             for path in [*(f"blocks/{block}" for block in doomed), *(f"manifests/{old}" for old in due)]:
                 store.files.delete(path)
@@ -140,17 +144,20 @@ def _rewritten(reader: Reader, cutoff: int | None) -> Iterator[dict[Series, pa.T
         yield {series: concat_writes(tables) for series, tables in held.items()}
 
 
-def _publish(store: Store, retired: set[str], fresh: list[Block], keep_from: int | None) -> None:
+def _publish(store: Store, before: Snapshot, retired: set[str], fresh: list[Block], keep_from: int | None) -> None:
     """Replace every manifest with one, built on the store as it is now."""
     now = store.snapshot()
-    if not retired <= {block.name for block in now.blocks}:
-        _discard(store, fresh)  # another compaction got there first
+    known = {block.name for block in before.blocks}
+    is_overtaken = keep_from is not None and any(b.first < keep_from and b.name not in known for b in now.blocks)
+    if is_overtaken or not retired <= {block.name for block in now.blocks}:
+        _discard(store, fresh)  # a late event belongs in what was folded, or another compaction got there first
         return
     sound = [name for name in now.manifests if name not in now.damaged]
     if retired or len(sound) > 1:
         blocks = [block for block in now.blocks if block.name not in retired] + fresh
         ledger = now.ledger if keep_from is None else forgetting(now.ledger, keep_from)
-        store.publish(blocks, ledger, [*sound, *now.replaced])
+        earlier = {old for name in sound if (manifest := _manifest(store, name)) for old in manifest.replaces}
+        store.publish(blocks, ledger, [*sound, *now.replaced, *sorted(earlier.difference(now.replaced))[-_REMEMBERED:]])
 
 
 def _discard(store: Store, unpublished: list[Block]) -> None:

@@ -1,4 +1,4 @@
-"""A store's files, in a folder or an object store. A file appears whole or not at all, and never changes."""
+"""A store's files, in a folder or an object store. A file appears whole or not at all."""
 
 from __future__ import annotations
 
@@ -78,6 +78,18 @@ class Files:
                 thread.submit(self._upload, name, data).result()
         else:
             publish(self.folder / name, memoryview(data))
+
+    def overwrite(self, name: str, data: bytes) -> None:
+        """Replace a small file whole. A crash of the machine may undo that, or leave it empty."""
+        if self.folder is None:
+            self.publish(name, data)
+            return
+        draft = self.folder / f"{name}.{os.urandom(4).hex()}.tmp"
+        try:
+            draft.write_bytes(data)
+            draft.replace(self.folder / name)
+        finally:
+            draft.unlink(missing_ok=True)
 
     def delete(self, name: str) -> None:
         with contextlib.suppress(FileNotFoundError):

@@ -11,9 +11,16 @@ from typing import Literal, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
+from retroscope.blockstore.writes import FOREVER
+
 T = TypeVar("T")
 
-Cause = Literal["overflow", "value", "clock", "frames", "silent", "pending", "unread", "stopped", "expired", "poison"]
+Cause = Literal[
+    "overflow", "value", "clock", "ahead", "misplaced", "late", "frames", "silent", "pending", "unheard", "retired",
+    "shared", "edges", "unread", "stopped", "expired", "poison",
+]  # fmt: skip
+
+MOST_AHEAD_NS = 60 * 10**9  # a stamp further ahead than this of the clock that judges it is not credible
 
 
 class Gap(Struct, frozen=True, omit_defaults=True):
@@ -25,7 +32,8 @@ class Gap(Struct, frozen=True, omit_defaults=True):
     node: str | None = None
     logs: frozenset[str] | None = None
     variable: str | None = None
-    source: str | None = None  # the partition or spool file, where no node can be named
+    source: str | None = None  # the partition, file or run, where no node can be named
+    lingers: bool = False  # a write of the interval may be missing from the values that stand after it
 
 
 class Span(Struct, frozen=True, order=True, array_like=True):
@@ -37,6 +45,16 @@ class Span(Struct, frozen=True, order=True, array_like=True):
     until: int
 
 
+class Lead(Struct, frozen=True, order=True, array_like=True):
+    """The latest stretch of a run's frames whose stamps were not credible."""
+
+    frames: int  # how many the run had sent by the end of the stretch
+    until: int  # when the last was stored
+    since: int  # about when the first was truly made
+    first_stamp: int
+    leapt: bool  # it began with a jump of the clock, which tells `since` exactly
+
+
 class Run(Struct, frozen=True, omit_defaults=True):
     """One life of one node: a process from `connect` to `close`, or a node's rows in one import."""
 
@@ -44,16 +62,33 @@ class Run(Struct, frozen=True, omit_defaults=True):
     started: int  # its first sign of life
     spans: tuple[Span, ...]
     logs: frozenset[str]
-    heard_at: int = 0  # the ingesting machine's wall clock when it last stored a frame of the run
+    heard_at: int = 0  # the ingesting machine's wall clock when it stored the run's latest frame
     closed: bool = False  # the goodbye frame is stored, and it ends the last span
     forked: bool = False  # it began as a fork of another run, so it is no restart of the node
     restated: int = 0  # when it last restated all its values
     late_events: int = 0
     feed: str | None = None  # the partition that carries it
+    announces: bool = False  # it sends a frame before it writes to a new log
+    rewinds: int = 0
+    lead: Lead | None = None
+    untagged_until: int = 0  # its writes up to this stamp are stored without its id, as it had its name to itself
+    # These two are counts of frames, so that they lapse by themselves if another frame comes.
+    died_after: int = 0  # it was durable, and is proven to have died with nothing more to send
+    torn_after: int = 0  # a part of its next frame was in the spool
+
+    @property
+    def frames(self) -> int:
+        return self.spans[-1].last + 1
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether it is known to have done nothing after its last stored frame."""
+        return self.closed or self.died_after == self.frames
 
     @property
     def last_seen(self) -> int:
-        return self.spans[-1].until
+        """Its last sign of life. Where the stamp of that is not credible, the time at which it was stored."""
+        return self.lead.until if self.lead and self.lead.frames == self.frames else self.spans[-1].until
 
     def holds(self, sequence: int) -> bool:
         return any(span.first <= sequence <= span.last for span in self.spans)
@@ -70,12 +105,18 @@ class Run(Struct, frozen=True, omit_defaults=True):
             min(self.started, other.started),
             tuple(spans),
             self.logs | other.logs,
-            max(self.heard_at, other.heard_at),
+            max((self.frames, self.heard_at), (other.frames, other.heard_at))[1],
             self.closed or other.closed,
             self.forked or other.forked,
             max(self.restated, other.restated),
             max(self.late_events, other.late_events),
             max(self.feed, other.feed, key=lambda feed: feed or ""),
+            self.announces or other.announces,
+            max(self.rewinds, other.rewinds),
+            max(self.lead, other.lead) if self.lead and other.lead else self.lead or other.lead,
+            max(self.untagged_until, other.untagged_until),
+            max(self.died_after, other.died_after),
+            max(self.torn_after, other.torn_after),
         )
 
 
@@ -90,6 +131,16 @@ class Feed(Struct, frozen=True, order=True):
     sealed: bool = False  # it was read to its end, and nothing more will be logged to it
 
 
+class Retirement(Struct, frozen=True, order=True, omit_defaults=True):
+    """Someone has written off what a node's ended runs, or a source, held or lost before a time."""
+
+    at: int
+    name: str
+    before: int  # the start of the life that the node was then in, or else `at`
+    ended: tuple[tuple[str, int], ...] = ()  # the runs, each with how many of its frames were stored
+    live: tuple[str, ...] = ()  # the node's other runs
+
+
 class Ledger(Struct, frozen=True, omit_defaults=True):
     runs: dict[str, Run] = {}  # by run id
     feeds: dict[str, Feed] = {}
@@ -97,6 +148,9 @@ class Ledger(Struct, frozen=True, omit_defaults=True):
     imports: frozenset[str] = frozenset()  # digests of imported files, with the options that they were read by
     horizon: int | None = None  # retention has dropped the history before this time, and kept the state at it
     forgotten_runs: dict[str, int] = {}  # by node: how many of its runs, forks aside, retention has dropped
+    sent: dict[str, tuple[int, int]] = {}  # by run id: the first and last stamp of its tokens that were received
+    expected: dict[str, Gap] = {}  # by run id: the gap that the run is for as long as none of its frames is stored
+    retirements: tuple[Retirement, ...] = ()  # in order of time
 
 
 def merge_ledgers(ledgers: Iterable[Ledger]) -> Ledger:
@@ -108,7 +162,16 @@ def merge_ledgers(ledgers: Iterable[Ledger]) -> Ledger:
         frozenset().union(*(ledger.imports for ledger in ledgers)),
         max((ledger.horizon for ledger in ledgers if ledger.horizon is not None), default=None),
         _merge_maps((ledger.forgotten_runs for ledger in ledgers), max),
+        _merge_maps((ledger.sent for ledger in ledgers), lambda one, other: (min(*one, *other), max(*one, *other))),
+        _merge_maps((ledger.expected for ledger in ledgers), hull),
+        tuple(sorted({retirement for ledger in ledgers for retirement in ledger.retirements})),
     )
+
+
+def hull(one: Gap, other: Gap) -> Gap:
+    """Join two reports of one run. The one that knows its start, or else a node, tells the most about it."""
+    best = max(one, other, key=lambda gap: (gap.start, gap.node is not None, _place_in_order(gap)))
+    return replace(best, end=max(one.end, other.end))
 
 
 def coalesce(gaps: Iterable[Gap]) -> tuple[Gap, ...]:
@@ -116,7 +179,8 @@ def coalesce(gaps: Iterable[Gap]) -> tuple[Gap, ...]:
     joined: list[Gap] = []
     latest: dict[Gap, int] = {}
     for gap in sorted(gaps, key=_place_in_order):
-        scope = replace(gap, start=0, end=0)
+        # An endless gap stays apart, since a retirement may end it and leave those that came after.
+        scope = gap if gap.end == FOREVER else replace(gap, start=0, end=0)
         at = latest.get(scope)
         if at is not None and gap.start <= joined[at].end + 1:
             joined[at] = replace(joined[at], end=max(joined[at].end, gap.end))
@@ -129,7 +193,8 @@ def coalesce(gaps: Iterable[Gap]) -> tuple[Gap, ...]:
 def _place_in_order(gap: Gap) -> tuple[object, ...]:
     """Tell any two scopes apart, so that the order of gaps does not depend on the order in which they came."""
     logs = None if gap.logs is None else sorted(gap.logs)
-    return gap.start, gap.node or "", gap.cause, repr((gap.node, logs, gap.variable, gap.source))
+    scope = repr((gap.node, logs, gap.variable, gap.source, gap.lingers))
+    return gap.start, gap.node or "", gap.cause, scope, gap.end
 
 
 def _merge_maps(maps: Iterable[dict[str, T]], merge: Callable[[T, T], T]) -> dict[str, T]:

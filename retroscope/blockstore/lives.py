@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
 from typing import NamedTuple
@@ -10,16 +11,18 @@ from retroscope.blockstore.coverage import state_of
 from retroscope.blockstore.ledger import Ledger, Run
 from retroscope.blockstore.writes import EARLIEST, FOREVER
 
+ALIVE, RETIRED, RUN = 1, 2, 4
+
 
 class Edge(NamedTuple):
     time: int
     node: str
-    state: int  # from then on: twice the runs that it has begun, forks aside, and one more while it is alive
+    state: int  # from then on: RUN for each run that it has begun, forks aside, plus ALIVE or RETIRED while it is so
 
 
 def edges_of(ledger: Ledger, nodes: Container[str], *, now: int | None) -> list[Edge]:
     """Return them in order of time. A run that is still reporting at `now` has no end; with None, every run has one."""
-    edges = [Edge(EARLIEST, node, 2 * count) for node, count in ledger.forgotten_runs.items() if node in nodes]
+    edges = [Edge(EARLIEST, node, RUN * count) for node, count in ledger.forgotten_runs.items() if node in nodes]
     begun = defaultdict(int, ledger.forgotten_runs)
     spans = (
         _Span(run.node, run.started, FOREVER if _goes_on(ledger, run, now) else run.last_seen, run.forked)
@@ -31,19 +34,41 @@ def edges_of(ledger: Ledger, nodes: Container[str], *, now: int | None) -> list[
         for span in life:
             begun[node] += not span.forked
             if span is life[0] or not span.forked:
-                edges.append(Edge(span.first, node, 2 * begun[node] + 1))
+                edges.append(Edge(span.first, node, RUN * begun[node] + ALIVE))
         if last < FOREVER:
-            edges.append(Edge(last + 1, node, 2 * begun[node]))
+            edges.append(Edge(last + 1, node, RUN * begun[node]))
     return sorted(edges)
+
+
+def with_retirements(edges: list[Edge], ledger: Ledger, nodes: Container[str]) -> list[Edge]:
+    """Add an edge wherever a node that was not alive was retired. Its next run brings it back."""
+    by_node = defaultdict[str, list[Edge]](list)
+    for edge in edges:
+        by_node[edge.node].append(edge)
+    for at, node in ((each.at, each.name) for each in ledger.retirements if each.name in nodes):
+        own = by_node[node]
+        count = bisect_right(own, at, key=lambda edge: edge.time)
+        if not (state := own[count - 1].state if count else 0) & (ALIVE | RETIRED):
+            own.insert(count, Edge(at, node, state | RETIRED))
+    return sorted(edge for own in by_node.values() for edge in own)
+
+
+def only_retirements(edges: Iterable[Edge]) -> Iterator[Edge]:
+    """Keep the edges at which a node leaves or comes back."""
+    retired = defaultdict[str, int](int)
+    for time, node, state in edges:
+        if state & RETIRED != retired[node]:
+            retired[node] = state & RETIRED
+            yield Edge(time, node, state & RETIRED)
 
 
 def births_of(edges: Iterable[Edge]) -> dict[str, list[int]]:
     """Return, for each node, when each of its lives began."""
     births, is_alive = defaultdict[str, list[int]](list), defaultdict[str, int](int)
     for time, node, state in edges:
-        if state & 1 > is_alive[node]:
+        if state & ALIVE > is_alive[node]:
             births[node].append(time)
-        is_alive[node] = state & 1
+        is_alive[node] = state & ALIVE
     return dict(births)
 
 

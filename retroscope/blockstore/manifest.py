@@ -11,7 +11,7 @@ from retroscope.blockstore.block import Block
 from retroscope.blockstore.files import StoreError
 from retroscope.blockstore.ledger import Ledger
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Versioned(msgspec.Struct, frozen=True):
@@ -22,6 +22,7 @@ class Manifest(Versioned, frozen=True):
     blocks: tuple[Block, ...]
     ledger: Ledger
     replaces: tuple[str, ...] = ()  # manifests whose whole content is in this one
+    follows: tuple[str, ...] = ()  # earlier manifests, whose loss would otherwise leave no trace
 
 
 def fresh_name(now: int) -> str:
@@ -50,11 +51,12 @@ def decode_manifest(name: str, data: bytes) -> Manifest | None:
         return None
 
 
-def check_version(data: bytes) -> None:
+def version_of(data: bytes) -> int:
     try:
-        _refuse_newer(msgspec.json.decode(data, type=Versioned).format)
+        _refuse_newer(version := msgspec.json.decode(data, type=Versioned).format)
     except msgspec.DecodeError as error:
         raise StoreError(f"the store's format version cannot be read: {error}") from error
+    return version
 
 
 def _refuse_newer(version: int) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -13,9 +14,16 @@ from msgspec import Struct
 from retroscope.blockstore.block import CHUNK_ROWS, read_chunks, read_footer
 from retroscope.blockstore.snapshot import Located, Snapshot
 from retroscope.blockstore.store import Store
-from retroscope.blockstore.writes import EARLIEST, FOREVER, Series, concat_writes, merge_writes, times_of
+from retroscope.blockstore.writes import EARLIEST, FOREVER, SCHEMA, Series, concat_writes, merge_writes, times_of
+
+View = Literal["values", "writers", "whole"]
 
 _CHUNKS_IN_READ = 4
+_COLUMNS = {
+    "values": set(SCHEMA.names) - {"run"},
+    "writers": {"time", "node", "key", "run"},
+    "whole": set(SCHEMA.names),
+}
 
 
 class Damage(Struct, frozen=True, order=True):
@@ -30,7 +38,8 @@ class Damage(Struct, frozen=True, order=True):
 class Reader:
     """Reads one snapshot. It passes over what it cannot read, and notes that in `damage`."""
 
-    def __init__(self, store: Store, snapshot: Snapshot) -> None:
+    def __init__(self, store: Store, snapshot: Snapshot, view: View = "values") -> None:
+        self.view = view
         self.store = store
         self.snapshot = snapshot
         self.damage: dict[str, Damage] = {}
@@ -64,11 +73,11 @@ class Reader:
             return self.scan(wanted, start, end)
 
         def read() -> tuple[list[dict[Series, pa.Table]], dict[str, Damage]]:
-            reader = Reader(self.store, self.snapshot)
+            reader = Reader(self.store, self.snapshot, self.view)
             return list(reader.scan(wanted, start, end)), reader.damage
 
         found, damage = self.store.tables.get(
-            (self.snapshot.manifests, tuple(wanted), start, end),
+            (self.snapshot.manifests, self.view, tuple(wanted), start, end),
             read,
             lambda both: 4096 + sum(table.get_total_buffer_size() for tables in both[0] for table in tables.values()),
         )
@@ -88,15 +97,16 @@ class Reader:
 
     def _read(self, chunks: list[Located]) -> pa.Table | None:
         store, block, at = self.store, chunks[0].block, chunks[0]
+        columns = [name for name in at.part.columns if name in _COLUMNS[self.view]]
 
         def decode() -> pa.Table:
             footer = store.notes.get(
                 block.name, lambda: read_footer(store.files, block), lambda _: 10 * block.footer.length
             )
-            return read_chunks(store.files, block, footer, at.part, [each.chunk for each in chunks])
+            return read_chunks(store.files, block, footer, [each.chunk for each in chunks], columns)
 
         try:
-            return store.tables.get((block.name, at.chunk.row_group), decode, pa.Table.get_total_buffer_size)
+            return store.tables.get((block.name, at.chunk.row_group, *columns), decode, pa.Table.get_total_buffer_size)
         except (OSError, pa.ArrowInvalid) as error:
             reason = "the file is missing" if isinstance(error, FileNotFoundError) else str(error)
             self.damage.setdefault(block.path, Damage(block.path, block.first, block.last, reason))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,50 +12,88 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
+from retroscope.blockstore.expiry import Births
 from retroscope.blockstore.ledger import Ledger
 from retroscope.blockstore.lives import births_of, edges_of
 from retroscope.blockstore.reader import Reader
-from retroscope.blockstore.states import Births, state_before
+from retroscope.blockstore.states import Slot, state_before, whole_writes
 from retroscope.blockstore.values import labels_of, storable, values_of
+from retroscope.blockstore.vouching import doubts
 from retroscope.blockstore.writes import (
+    EARLIEST,
+    FOREVER,
     VALUE_COLUMNS,
     Change,
     Series,
     column_of,
     make_writes,
     merge_writes,
+    slots_of,
     times_of,
     value_columns,
 )
 
 
 def kept_state(reader: Reader, cutoff: int) -> dict[Series, pa.Table]:
+    """The reader must have the view "whole"."""
     histories, ledger = reader.snapshot.histories, reader.snapshot.ledger
     births = births_of(edges_of(ledger, {run.node for run in ledger.runs.values()}, now=None))
-    found = {series: state_before(reader, series, cutoff) for series in histories if series.log is not None}
-    states = {series: state for series, state in found.items() if state is not None}
+    values = Reader(reader.store, reader.snapshot)
+    values.damage = reader.damage
+    states = {}
+    for series in (series for series in histories if series.log is not None):
+        has_changes = "change" in histories[series].columns
+        if (state := state_before(values if has_changes else reader, series, cutoff)) is not None:
+            states[series] = _without_ended_runs(state, ledger, cutoff)
     in_use = _keys_in_use(list(states.values()))
     kept = {}
     for series, state in states.items():
         kept[series] = _without_finished_keys(state, in_use)
         if "change" in histories[series].columns:
-            kept[series] = _parted_by_life(kept[series], state_before(reader, series, cutoff, births=births), births)
+            in_life = state_before(values, series, cutoff, births=births)
+            kept[series] = _as_changes(kept[series], in_life, births, whole_writes(values, series, cutoff - 1))
     return kept
 
 
 def forgetting(ledger: Ledger, horizon: int) -> Ledger:
-    # A restart ends the gap that an earlier run left, so a node with a flawed run keeps all its runs.
-    flawed = {run.node for run in ledger.runs.values() if not run.closed or run.spans[-1].first}
+    """Drop what no longer bears on any time from the horizon on. Doubt that may still stand there is kept."""
+    standing = [
+        doubt.gap
+        for doubt in doubts(ledger, now=horizon)
+        if doubt.gap.cause != "edges" and (doubt.lingers_until if doubt.gap.lingers else doubt.gap.end) >= horizon
+    ]
+    # A restart ends the gap that an earlier run left, so a node in doubt keeps all its runs.
+    flawed = {gap.node for gap in standing if gap.lingers or gap.end == FOREVER}
     runs, forgotten, floors = {}, Counter(ledger.forgotten_runs), dict[str, int]()
     for name, run in sorted(ledger.runs.items(), key=lambda entry: entry[1].last_seen, reverse=True):
-        floor = floors.get(run.node, horizon)
+        floor, last_sign = floors.get(run.node, horizon), max(run.spans[-1].until, ledger.sent.get(name, (0, 0))[1])
         # What a run wrote counts as alive for as long as a run that overlaps it is.
-        if run.node in flawed or run.last_seen >= horizon or run.started < floor <= run.last_seen:
+        if run.node in flawed or last_sign >= horizon or run.started < floor <= run.last_seen:
             runs[name], floors[run.node] = run, min(floor, run.started)
         elif not run.forked:
             forgotten[run.node] += 1
-    gaps = tuple(gap for gap in ledger.gaps if gap.end >= horizon)
-    return replace(ledger, runs=runs, gaps=gaps, horizon=horizon, forgotten_runs=dict(forgotten))
+    scopes = {replace(gap, end=0) for gap in standing}
+    unheard = {gap.source for gap in standing if gap.cause == "unheard"}
+    return replace(
+        ledger,
+        runs=runs,
+        gaps=tuple(gap for gap in ledger.gaps if replace(gap, end=0) in scopes or horizon <= gap.end < FOREVER),
+        horizon=horizon,
+        forgotten_runs=dict(forgotten),
+        sent={name: stamps for name, stamps in ledger.sent.items() if name in runs or stamps[1] >= horizon},
+        expected={name: gap for name, gap in ledger.expected.items() if name in unheard},
+    )
+
+
+def _without_ended_runs(state: pa.Table, ledger: Ledger, cutoff: int) -> pa.Table:
+    """A write that another run has overwritten is kept while its own run lives, to show that the two share a name."""
+    if "run" not in state.column_names:
+        return state
+    alive = {None, *(name for name, run in ledger.runs.items() if run.last_seen >= cutoff or not run.has_ended)}
+    is_kept = np.array([name in alive for name in labels_of(state, "run")])
+    _, from_end = np.unique(slots_of(state)[::-1], return_index=True)
+    is_kept[len(state) - 1 - from_end] = True
+    return state.filter(is_kept)
 
 
 def _keys_in_use(states: list[pa.Table]) -> pa.Array:
@@ -77,20 +117,31 @@ def _without_finished_keys(state: pa.Table, in_use: pa.Array) -> pa.Table:
     return state.filter(is_kept)
 
 
-def _parted_by_life(state: pa.Table, in_life: pa.Table, births: Births) -> pa.Table:
-    """A set with members from a node's earlier lives is kept as those, and then an `add` of each of the others."""
+def _as_changes(state: pa.Table, in_life: pa.Table, births: Births, wholes: Mapping[Slot, int]) -> pa.Table:
+    """Keep of a folded set which members are from the node's earlier lives, and when it was last written whole.
+
+    Only a whole write mends a set that may have lost a change, so the fold must not look like a later one.
+    """
     own = dict(zip(_slots(in_life), values_of(in_life), strict=True))
-    rows: list[tuple[int, str, str | None, Change | None, Any]] = []
-    for slot, time, value in zip(_slots(state), times_of(state).tolist(), values_of(state), strict=True):
-        if value == own[slot]:
-            rows.append((time, *slot, None, value))
-        else:
-            rows.append((min(time, births[slot[0]][0]) - 1, *slot, None, value - own[slot]))
-            rows += ((time, *slot, Change.ADD, member) for member in own[slot] or [None])
-    times, nodes, keys, changes, values = zip(*rows, strict=True)
+    ttls = state["ttl"].to_pylist() if "ttl" in state.column_names else [None] * len(state)
+    rows: list[tuple[int, str, str | None, Change | None, Any, int | None]] = []
+    for slot, time, value, ttl in zip(_slots(state), times_of(state).tolist(), values_of(state), ttls, strict=True):
+        whole, members = wholes[slot], own[slot]
+        if whole + (ttl or 0) * (value is None) == time:
+            rows.append((time, *slot, None, value, ttl))
+            continue
+        born = births.get(slot[0], ())
+        if value == members and whole > EARLIEST and bisect_right(born, whole) == bisect_right(born, time):
+            rows.append((whole, *slot, None, value, None))
+            members = frozenset()
+        elif earlier := value - members:
+            before = min(time, born[0]) - 1
+            rows += ((before, *slot, Change.ADD, member, None) for member in earlier)
+        rows += ((time, *slot, Change.ADD, member, None) for member in members or [None])
+    times, nodes, keys, changes, values, lifetimes = zip(*rows, strict=True)
     columns = value_columns(list(map(storable, values)))
-    return merge_writes([make_writes(time=times, node=nodes, key=keys, change=changes, **columns)])
+    return merge_writes([make_writes(time=times, node=nodes, key=keys, change=changes, ttl=lifetimes, **columns)])
 
 
-def _slots(state: pa.Table) -> list[tuple[str, str | None]]:
+def _slots(state: pa.Table) -> list[Slot]:
     return list(zip(labels_of(state, "node"), labels_of(state, "key"), strict=True))

@@ -34,6 +34,8 @@ class History:
         self.nodes = frozenset(node for _, part in parts for node in part.nodes)
         self.keys = max(part.keys for _, part in parts)
         self.is_all_keyed = all(part.all_keyed for _, part in parts)
+        ttls = [part.longest_ttl_ns for _, part in parts]
+        self.longest_ttl_ns = None if None in ttls else max(ttl or 0 for ttl in ttls) or None
         self.magnitude_bits = max(part.magnitude_bits for _, part in parts)
 
     def _count_before(self, time: int) -> int:
@@ -59,6 +61,7 @@ class Snapshot:
     damaged: tuple[str, ...]  # those in force that cannot be read
     blocks: tuple[Block, ...]
     ledger: Ledger
+    missing: tuple[str, ...] = ()  # those that are known to have been written, and are neither there nor replaced
 
     @cached_property
     def histories(self) -> dict[Series, History]:

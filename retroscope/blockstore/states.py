@@ -9,12 +9,13 @@ from __future__ import annotations
 import hashlib
 import zlib
 from bisect import bisect_right
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
+from retroscope.blockstore.expiry import Births, Expirer
 from retroscope.blockstore.reader import Reader
 from retroscope.blockstore.snapshot import Snapshot
 from retroscope.blockstore.store import Store
@@ -24,12 +25,14 @@ from retroscope.blockstore.writes import (
     Series,
     column_of,
     concat_writes,
+    has_value,
     make_writes,
+    slots_of,
     times_of,
     value_columns,
 )
 
-Births = Mapping[str, Sequence[int]]
+Slot = tuple[str, str | None]  # a node and a key
 
 
 def state_before(
@@ -42,6 +45,8 @@ def state_before(
 ) -> pa.Table | None:
     """Return the writes that stand just before `time`, in order of time; None if there are none.
 
+    One that has expired stands as its unset. A reader that sees runs gets the last write of each run.
+
     The states at the shard `borders` on the way are shared with later calls, in any process. `pause` is called at each,
     and may raise to end the work. With `births`, a node's sets begin from nothing at each of these times.
     """
@@ -49,10 +54,14 @@ def state_before(
     if history is None or time <= history.first:
         return None
     births = births if births and "change" in history.columns else {}
+
+    def path_at(border: int) -> str:
+        return _path(reader.snapshot, series, border, births) + f"_{reader.view}" * (reader.view != "values")
+
     passed = [border for border in borders if history.first < border <= time]
     state, since = None, EARLIEST
     for border in reversed(passed):
-        if (state := load_table(reader.store, _path(reader.snapshot, series, border, births))) is not None:
+        if (state := load_table(reader.store, path_at(border))) is not None:
             since = border
             break
     for border in passed:
@@ -60,8 +69,29 @@ def state_before(
             pause()
             state, since = _advance(reader, series, state, since, border, births), border
             if state is not None and not reader.damage:
-                save_table(reader.store, _path(reader.snapshot, series, border, births), state)
-    return _advance(reader, series, state, since, time, births) if since < time else state
+                save_table(reader.store, path_at(border), state)
+    state = _advance(reader, series, state, since, time, births) if since < time else state
+    if state is None or "ttl" not in state.column_names:
+        return state
+    return last_of_each(Expirer().apply(state, time - 1))
+
+
+def whole_writes(reader: Reader, series: Series, time: int, borders: Sequence[int] = ()) -> dict[Slot, int]:
+    """Return when each value that stands at a time was last written whole. A set that only had changes has EARLIEST."""
+    # A start state does not tell a set's last whole write from the changes since.
+    if "change" in reader.snapshot.histories[series].columns:
+        tables = (found[series] for found in reader.scan([series], EARLIEST, time))
+    else:
+        tables = (each for each in [state_before(reader, series, time + 1, borders)] if each is not None)
+    found: dict[Slot, int] = {}
+    for table in tables:
+        times = times_of(table)
+        if "ttl" in table.column_names:  # an expiry is no write of the node's
+            times = times - table["ttl"].fill_null(0).to_numpy() * ~has_value(table)
+        slots = zip(labels_of(table, "node"), labels_of(table, "key"), strict=True)
+        for slot, written, change in zip(slots, times.tolist(), changes_of(table), strict=True):
+            found[slot] = written if change is None else found.get(slot, EARLIEST)
+    return found
 
 
 def delete_stale_states(store: Store, snapshot: Snapshot) -> None:
@@ -86,11 +116,12 @@ def _advance(
     reader: Reader, series: Series, state: pa.Table | None, start: int, before: int, births: Births
 ) -> pa.Table | None:
     chunks = reader.snapshot.histories[series].between(start, before - 1)
-    if len(chunks) > 2 and not any({"key", "change"}.intersection(at.part.columns) for at in chunks):
+    hiding = {"key", "change"} if reader.view == "values" else {"key", "change", "run"}
+    if len(chunks) > 2 and not any(hiding.intersection(at.part.columns) for at in chunks):
         # Most often every node writes again in the last chunks, and then the others need not be read.
         recent = _replay(reader, series, None, max(start, chunks[-2].chunk.first), before, births)
         if recent is not None and set(labels_of(recent, "node")).issuperset(n for at in chunks for n in at.part.nodes):
-            return _last_of_each(recent if state is None else concat_writes([state, recent]))
+            return last_of_each(recent if state is None else concat_writes([state, recent]))
     return _replay(reader, series, state, start, before, births)
 
 
@@ -100,19 +131,15 @@ def _replay(
     for tables in reader.scan([series], start, before - 1):
         writes = tables[series]
         if not (has_changes := "change" in writes.column_names):
-            writes = _last_of_each(writes)  # first alone, so that little is left to copy
+            writes = last_of_each(writes)  # first alone, so that little is left to copy
         writes = writes if state is None else concat_writes([state, writes])
-        state = _fold_changes(writes, births) if has_changes else _last_of_each(writes)
+        state = _fold_changes(writes, births) if has_changes else last_of_each(writes)
     return state
 
 
-def _last_of_each(writes: pa.Table) -> pa.Table:
-    nodes = column_of(writes, "node")
-    slots, count = nodes.indices.to_numpy().astype(np.int64), len(nodes.dictionary)
-    if "key" in writes.column_names:
-        keys = column_of(writes, "key")
-        slots += count * (keys.indices.fill_null(-1).to_numpy().astype(np.int64) + 1)
-        count *= len(keys.dictionary) + 1
+def last_of_each(writes: pa.Table, names: Sequence[str] = ("node", "key", "run")) -> pa.Table:
+    slots = slots_of(writes, names)
+    count = int(slots.max(initial=0)) + 1
     if count > 4 * len(slots):
         distinct, slots = np.unique(slots, return_inverse=True)
         count = len(distinct)
@@ -126,6 +153,8 @@ def _last_of_each(writes: pa.Table) -> pa.Table:
 
 
 def _fold_changes(writes: pa.Table, births: Births) -> pa.Table:
+    if "ttl" in writes.column_names:
+        writes = Expirer().apply(writes, int(times_of(writes)[-1]))
     standing, written = Standing(), dict[tuple[str, str | None], int]()
     slots = zip(labels_of(writes, "node"), labels_of(writes, "key"), strict=True)
     rows = zip(slots, times_of(writes).tolist(), changes_of(writes), values_of(writes), strict=True)
@@ -137,6 +166,10 @@ def _fold_changes(writes: pa.Table, births: Births) -> pa.Table:
     latest = sorted(written, key=written.__getitem__)
     nodes, keys = zip(*latest, strict=True)
     values = value_columns([storable(standing[slot]) for slot in latest])
+    if "ttl" in writes.column_names:
+        slots = zip(labels_of(writes, "node"), labels_of(writes, "key"), strict=True)
+        ttls = dict(zip(slots, writes["ttl"].to_pylist(), strict=True))
+        values["ttl"] = [ttls[slot] for slot in latest]
     return make_writes(time=[written[slot] for slot in latest], node=nodes, key=keys, **values)
 
 

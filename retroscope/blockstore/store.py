@@ -6,6 +6,7 @@ write and compact at once, on any file system that can publish a file whole.
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import itertools
 import os
@@ -27,10 +28,10 @@ from retroscope.blockstore.manifest import (
     FORMAT_VERSION,
     Manifest,
     Versioned,
-    check_version,
     decode_manifest,
     encode_manifest,
     fresh_name,
+    version_of,
     written_at,
 )
 from retroscope.blockstore.polling import SharedPoll
@@ -41,7 +42,9 @@ T = TypeVar("T")
 
 BLOCK_ROWS = 1 << 20
 _FORMAT_FILE = "format.json"
+_LATEST_FILE = "latest"  # names the newest manifest, which no other does yet
 _OBJECT_STORE_POLL_S = 0.5
+_OBJECT_STORE_RELIST_NS = 2 * 10**9
 
 
 class Cache:
@@ -75,7 +78,9 @@ class Store:
         self._manifests: dict[str, Manifest] = {}
         self._latest = Snapshot((), (), (), (), Ledger())
         self._lock = threading.Lock()
-        self._has_format = False
+        self._has_format = False  # of this version
+        self._listed_at: int | None = None
+        self._published: str | None = None  # since that listing
         self._poll = SharedPoll(_OBJECT_STORE_POLL_S)
 
     @classmethod
@@ -92,12 +97,10 @@ class Store:
         store = cls(Files(os.fspath(url)), block_rows=block_rows, cache_bytes=cache_bytes, clock=clock)
         try:
             names = store.files.names()
-            store._has_format = _FORMAT_FILE in names
-            if store._has_format:
-                check_version(store.files.read(_FORMAT_FILE))
+            store._has_format = _FORMAT_FILE in names and version_of(store.files.read(_FORMAT_FILE)) == FORMAT_VERSION
         except OSError as error:
             raise StoreError(f"cannot open the store: {error}") from error
-        if not (create or store._has_format or "spool" in names or "manifests" in names):
+        if not (create or _FORMAT_FILE in names or "spool" in names or "manifests" in names):
             raise StoreError(f"there is no store at {store.folder or redact(store.files.url)}")
         return store
 
@@ -106,8 +109,11 @@ class Store:
         with self._lock:
             for attempts_left in (2, 1, 0):
                 try:
-                    self._latest = self._load(self._list("manifests") if manifests is None else manifests)
-                    break
+                    earlier = self._latest
+                    self._latest = self._load_listed() if manifests is None else self._load(manifests, None)
+                    # A listing that a compaction overtakes may hold neither a manifest nor the one that replaces it.
+                    if set(self._latest.missing) <= set(earlier.missing) or manifests is not None:
+                        break
                 except OSError as error:
                     # A compaction may have deleted a manifest since it was listed.
                     if not attempts_left:
@@ -145,8 +151,23 @@ class Store:
         return block
 
     def publish(self, blocks: Sequence[Block], ledger: Ledger, replaces: Sequence[str] = ()) -> None:
-        name, data = encode_manifest(Manifest(FORMAT_VERSION, tuple(blocks), ledger, tuple(replaces)), self.clock())
+        follows = tuple(sorted(self._unnamed().difference(replaces)))
+        manifest = Manifest(FORMAT_VERSION, tuple(blocks), ledger, tuple(replaces), follows)
+        name, data = encode_manifest(manifest, self.clock())
         self._write(f"manifests/{name}", data)
+        self._published = name
+        with contextlib.suppress(OSError):  # the commit stands, and the next one will name it
+            self.files.overwrite(_LATEST_FILE, name.encode())
+
+    def _unnamed(self) -> set[str]:
+        """Return the manifests that the next one must name: the newest, and those that cannot be read or found."""
+        listed_at = self._listed_at
+        if self.folder or listed_at is None or not 0 <= self.clock() - listed_at <= _OBJECT_STORE_RELIST_NS:
+            self.snapshot()
+        with self._lock:
+            named = {name for manifest in self._manifests.values() for name in manifest.follows}
+            last = self._latest
+            return {*(self._manifests.keys() - named), *last.damaged, *last.missing, *filter(None, [self._published])}
 
     def set_aside(self, name: str, data: bytes) -> None:
         """Keep bytes that could not be decoded, for a person to look at."""
@@ -163,9 +184,19 @@ class Store:
         self.files.publish(name, data)
 
     def _list(self, folder: str) -> list[str]:
-        return [name for name in self.files.names(folder) if name.endswith(".json") and written_at(name) is not None]
+        return [name for name in self.files.names(folder) if _is_manifest(name)]
 
-    def _load(self, names: Sequence[str]) -> Snapshot:
+    def _load_listed(self) -> Snapshot:
+        self._published, listed_at = None, self.clock()
+        try:
+            latest = self.files.read(_LATEST_FILE).decode("latin-1")
+        except FileNotFoundError:
+            latest = ""
+        snapshot = self._load(self._list("manifests"), latest if _is_manifest(latest) else None)
+        self._listed_at = listed_at
+        return snapshot
+
+    def _load(self, names: Sequence[str], latest: str | None) -> Snapshot:
         read: dict[str, Manifest | None] = {}
         replaced: set[str] = set()
         for name in sorted(names, reverse=True):  # newest first, so that the replaced ones are seldom read
@@ -175,10 +206,11 @@ class Store:
         in_force = tuple(sorted(read.keys() - replaced))
         stale = tuple(sorted(replaced.intersection(names)))
         damaged = tuple(name for name in in_force if read[name] is None)
-        last = self._latest
-        if (in_force, stale, damaged) == (last.manifests, last.replaced, last.damaged):
-            return last
         sound = {name: manifest for name in in_force if (manifest := read[name])}
+        named = {*filter(None, [latest]), *(name for manifest in sound.values() for name in manifest.follows)}
+        missing, last = tuple(sorted(named - read.keys() - replaced)), self._latest
+        if (in_force, stale, damaged, missing) == (last.manifests, last.replaced, last.damaged, last.missing):
+            return last
         if self._manifests.keys() <= sound.keys():
             ledgers = [last.ledger, *(sound[name].ledger for name in sound.keys() - self._manifests.keys())]
         else:
@@ -186,7 +218,11 @@ class Store:
         self._manifests = sound
         blocks = {block.name: block for manifest in sound.values() for block in manifest.blocks}
         in_order = tuple(sorted(blocks.values(), key=lambda block: (block.first, block.name)))
-        return Snapshot(in_force, stale, damaged, in_order, merge_ledgers(ledgers))
+        return Snapshot(in_force, stale, damaged, in_order, merge_ledgers(ledgers), missing)
+
+
+def _is_manifest(name: str) -> bool:
+    return name.endswith(".json") and written_at(name) is not None
 
 
 def _cut(tables: Mapping[Series, pa.Table], block_rows: int) -> Iterator[dict[Series, pa.Table]]:

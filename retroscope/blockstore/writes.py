@@ -32,6 +32,8 @@ SCHEMA = pa.schema(
         ("float", pa.float64()),
         ("text", LABEL),
         ("packed", pa.binary()),
+        ("ttl", pa.int64()),  # in nanoseconds; an unset has one only if it is the expiry of a write that had
+        ("run", LABEL),  # only where the node may have had another run at the time
     ]
 )
 VALUE_COLUMNS = ("bool", "int", "float", "text", "packed")
@@ -96,6 +98,23 @@ def with_labels(writes: pa.Table, name: str, labels: Sequence[str]) -> pa.Table:
     return writes.filter(np.append(wanted, True)[column.indices.fill_null(-1).to_numpy()])
 
 
+def slots_of(writes: pa.Table, names: Sequence[str] = ("node", "key")) -> NDArray[np.int64]:
+    """Return a number for each write, which is the same for those that agree in these columns."""
+    slots = np.zeros(len(writes), np.int64)
+    for name in (name for name in names if name in writes.column_names):
+        column = column_of(writes, name)
+        slots = slots * (len(column.dictionary) + 1) + column.indices.fill_null(-1).to_numpy() + 1
+    return slots
+
+
+def has_value(writes: pa.Table) -> NDArray[np.bool_]:
+    """Tell which writes are not unsets."""
+    found = np.zeros(len(writes), np.bool_)
+    for name in {"change", *VALUE_COLUMNS}.intersection(writes.column_names):
+        found |= writes[name].is_valid().to_numpy()
+    return found
+
+
 def times_of(writes: pa.Table) -> NDArray[np.int64]:
     times: NDArray[np.int64] = writes["time"].to_numpy()
     return times
@@ -127,7 +146,8 @@ def merge_writes(tables: Sequence[pa.Table]) -> pa.Table:
 
 
 def _in_schema_order(writes: pa.Table) -> list[str]:
-    return [name for name in SCHEMA.names if name in writes.column_names]
+    # One of two ingests that store a write may know of an overlapping run, and the other not.
+    return [name for name in SCHEMA.names if name in writes.column_names and name != "run"]
 
 
 def _comparable(column: pa.ChunkedArray) -> pa.Array:

@@ -15,7 +15,7 @@ import typer
 
 from learner_bridge.cli import commands as learner
 from playback_bridge.cli import commands as playback
-from retroscope.cli import compact, console, demo, import_, info, ingest, query, serve
+from retroscope.cli import compact, console, demo, import_, info, ingest, query, retire, serve
 from retroscope.cli.paths import refuse_urls_as_paths
 from retroscope.cli.status import Finished, Status
 
@@ -53,6 +53,7 @@ app.command("console")(console.console)
 app.command("serve")(serve.serve)
 app.command("info")(info.info)
 app.command("compact")(compact.compact)
+app.command("retire")(retire.retire)
 app.command("ingest")(ingest.ingest)
 app.add_typer(learner.app, name="learner")
 app.add_typer(playback.app, name="playback")

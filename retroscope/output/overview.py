@@ -71,12 +71,13 @@ def _table(*headings: str, right: tuple[str, ...] = ()) -> Table:
 
 
 def _trouble_first(node: NodeOverview) -> tuple[bool, list[tuple[int, str]]]:
-    return all(run.state != "silent" for run in node.runs), natural(node.name)
+    return bool(node.retired) or all(run.state != "silent" for run in node.runs), natural(node.name)
 
 
 def _node(node: NodeOverview) -> list[Text]:
     states = Counter(run.state for run in node.runs)
     runs = Text(", ").join(Text(f"{number} {state}", _STATE_STYLES[state]) for state, number in states.items())
+    runs = Text("retired", "dim") if node.retired else runs
     times = (node.runs[0].started, max(run.last_seen for run in node.runs)) if node.runs else ()
     return [Text(printable(node.name)), runs, *(Text(time[: len("2026-01-01T00:00:00.000")] + "Z") for time in times)]
 

@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from retroscope.blockstore import coverage
+from retroscope.blockstore import coverage, vouching
 from retroscope.blockstore.files import StoreError
 from retroscope.blockstore.ledger import Cause
 from retroscope.blockstore.store import Store
@@ -98,7 +98,7 @@ def store_metrics(store: Store) -> Iterator[Metric]:
     yield counted(
         "nodes", "Nodes, by the state of their latest run", "state", get_args(coverage.State), states.values()
     )
-    causes = (gap.cause for gap in coverage.gaps(ledger, now=now))
+    causes = (gap.cause for gap in vouching.gaps(ledger, now=now))
     yield counted("gaps", "Intervals in which events may be missing", "cause", get_args(Cause), causes)
     yield gauge("late_events", "Events that arrived behind the watermark", sum(run.late_events for run in runs))
     offsets = [run.last_seen - run.heard_at for run in runs if coverage.state_of(ledger, run, now=now) == "live"]

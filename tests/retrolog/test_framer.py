@@ -8,9 +8,9 @@ from retrolog.frame import MAX_FRAME_BYTES
 from retrolog.framer import Framer
 from retrolog.recorder import Recorder
 from retrolog.steps import ATOMIC, GOODBYE, MARK, Op, Variable, kind_and_value
-from retroscope.blockstore.coverage import gaps
 from retroscope.blockstore.ledger import Ledger
 from retroscope.blockstore.values import as_set, freeze, labels_of, values_of
+from retroscope.blockstore.vouching import gaps
 from retroscope.blockstore.writes import FOREVER, Change, merge_writes, times_of
 from retroscope.ingest.core import Intake
 from tests.support.client import Wall

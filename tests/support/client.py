@@ -6,7 +6,7 @@ import textwrap
 import time
 from pathlib import Path
 
-from retroscope.blockstore import coverage
+from retroscope.blockstore import vouching
 from retroscope.blockstore.reader import Reader
 from retroscope.blockstore.store import Store
 from retroscope.blockstore.values import labels_of
@@ -47,7 +47,7 @@ def runs(store):
 
 
 def gaps(store, *, later_s=0):
-    return list(coverage.gaps(store.snapshot().ledger, now=time.time_ns() + later_s * 10**9))
+    return vouching.gaps(store.snapshot().ledger, now=time.time_ns() + later_s * 10**9)
 
 
 def receipts(store):

@@ -28,7 +28,7 @@ _CONVERSIONS = {
     "order": "text_order[{0}]",
     "unorder": "ordered_texts[{0}]",
     "alive": "lives[{0}] & 1 if {0} >= 0 else 0",
-    "run": "lives[{0}] >> 1 if {0} >= 0 else 0",
+    "run": "lives[{0}] >> 2 if {0} >= 0 else 0",
     "tuple": "({listed})",
 }
 

@@ -90,7 +90,8 @@ class Program:
         self.leads = every_cut and bool(self.alarms)
         expressions.readers["running"] = lambda step: self._running[step].read()
         expressions.readers["pairs"] = lambda step: self._pairs[step].read()
-        self._reads_lives = any(part.op in LIVES for part in parts) or (plan.query.live and self.domains[False].seen)
+        nodes = self.domains[False]
+        self._reads_lives = any(part.op in LIVES for part in parts) or bool(nodes.membership and nodes.seen)
         self.outputs = {
             at: source.name("output") for at, step in enumerate(steps) if step.is_native and step.op != "state"
         }

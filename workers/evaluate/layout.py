@@ -40,7 +40,8 @@ class Domain:
         is_dated = self.inputs and any(step.op in ("cause", "written", "aged") for step in steps)
         self.written = self._by_column("written", np.int64, 0) if is_dated else ""
         self.aged = self._by_column("aged", np.int64, 0) if self.aging else ""
-        self.holds_only_live = plan.query.live
+        # What a member of NODES must be, in terms of its state as `blockstore.lives.Edge` has it.
+        self.membership = " & lives[{}]" if plan.query.live else " & (1 ^ lives[{}] >> 1)" if plan.drops_retired else ""
         is_used = not by_pair and any(step.op == "domain" and step.detail is None for step in steps)
         self.seen = self.table("seen", dtype=np.int8) if is_used else ""
 
@@ -76,7 +77,7 @@ class Domain:
     def holds(self, rank: str, holders_of: Input | None) -> str:
         """Tell whether a member is in NODES, or has a value of an input."""
         if holders_of is None:
-            return f"{self.seen}[{self.cell(rank)}]" + f" & lives[{self.node_of(rank)}]" * self.holds_only_live
+            return f"{self.seen}[{self.cell(rank)}]" + self.membership.format(self.node_of(rank))
         return f"{self.values}[{self.place(rank, holders_of)}] != MISSING"
 
     def node_of(self, rank: str) -> str:

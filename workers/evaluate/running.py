@@ -38,7 +38,7 @@ class Kept:
         self.inputs = {part.detail.number for part in parts if isinstance(part.detail, Input)}
         self.reads_nodes = any(part.op == "domain" and part.detail is None for part in parts)
         self.domain = self._domain_of(self._fold)
-        self.reads_lives = any(part.op in LIVES for part in parts) or (self.reads_nodes and self.domain.holds_only_live)
+        self.reads_lives = any(part.op in LIVES for part in parts) or bool(self.reads_nodes and self.domain.membership)
         name = self._fold.detail.name
         is_derived, has_total = name in ("kth", "cardinality"), name not in ("min", "max")
         self._total = f"{self._source.table('total', is_derived=is_derived)}[g]" if has_total else ""

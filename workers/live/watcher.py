@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from retroscope.blockstore import coverage
+from retroscope.blockstore import coverage, vouching
 from retroscope.blockstore.reader import Damage
 from retroscope.blockstore.snapshot import Snapshot
 from retroscope.blockstore.store import Store
@@ -160,7 +160,7 @@ class Watcher:
         damage += self._follower.damage.values() if self._follower else ()
         self._warnings = warnings_of(completeness.gaps(job.on(snapshot), damage, now=now, start=since, until=until))
         if target < until and not self._warnings:  # a node that the query does not read holds it back all the same
-            holding = (gap for gap in coverage.gaps(snapshot.ledger, now=now) if gap.cause == "pending")
+            holding = (gap for gap in vouching.gaps(snapshot.ledger, now=now) if gap.cause == "pending")
             self._warnings = [describe(gap) for gap in holding if gap.start <= until][:1]
 
     def _recent(self, target: int) -> int:
@@ -277,4 +277,4 @@ def _planned_from(job: Job, catalog: Catalog) -> object:
         for variable, facts in catalog.variables.items()
         if variable.log in query.logs
     }
-    return variables, [catalog.nodes.get(log) for log in query.logs]
+    return variables, [catalog.nodes.get(log) for log in query.logs], catalog.retired

@@ -27,4 +27,5 @@ def catalog_of(snapshot: Snapshot) -> Catalog:
     for run in snapshot.ledger.runs.values():
         for log in run.logs:
             nodes[log].add(run.node)
-    return Catalog(variables, {log: frozenset(names) for log, names in nodes.items()})
+    retired = frozenset(each.name for each in snapshot.ledger.retirements if not each.live)
+    return Catalog(variables, {log: frozenset(names) for log, names in nodes.items()}, retired)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from retroscope.blockstore.writes import EARLIEST, FOREVER
+from retroscope.blockstore.lives import ALIVE
+from retroscope.blockstore.writes import EARLIEST
 from retroscope.rql.physical import Kind, Plan
-from retroscope.workers.scan.batch import MISSING, Array, Batch, concat, constant
+from retroscope.workers.scan.batch import MISSING, TICK, Array, Batch, concat, constant
 from retroscope.workers.scan.holdings import Holdings
 
 
@@ -34,33 +34,34 @@ class Unsetter:
     def __init__(self, plan: Plan) -> None:
         self._holdings = Holdings(len(plan.inputs), len(plan.nodes))
         self._has_objects = any(each.kind is Kind.OBJECT for each in plan.inputs)
-        self._born = np.full(len(plan.nodes), FOREVER)
-        self._ends = Edges(*np.empty((3, 0), np.int64))
-        self._until = EARLIEST
+        self._is_alive = np.zeros(len(plan.nodes), np.bool_)
+        self._edges = Edges(*np.empty((3, 0), np.int64))
+        self._until = EARLIEST - 1
 
     def set_edges(self, edges: Edges) -> None:
-        is_own, is_alive = edges.nodes < len(self._born), edges.states & 1 == 1
-        self._ends = Edges(*(column[is_own & ~is_alive] for column in edges))
-        self._born[:] = FOREVER
-        np.minimum.at(self._born, edges.nodes[is_own & is_alive], edges.times[is_own & is_alive])
+        self._edges = Edges(*(column[edges.nodes < len(self._is_alive)] for column in edges))
 
     def apply(self, batch: Batch, until: int, keys: int) -> Batch:
         """Take the next writes, which are all that there are up to `until`."""
         self._holdings.fit(keys)
-        # Retention keeps the last values of the runs that it forgets.
-        if len(batch) and batch.time[0] < self._born.max() and (is_dead := batch.time < self._born[batch.node]).any():
-            objects = None if batch.objects is None else np.where(is_dead, np.array(None), batch.objects)
-            batch = replace(batch, code=np.where(is_dead, MISSING, batch.code), objects=objects)
-        ends, self._until = self._ends.between(self._until, until), until
+        edges, self._until = self._edges.between(self._until, until), until
         parts: list[Batch] = []
-        for time, node in zip(ends.times.tolist(), ends.nodes.tolist(), strict=True):
+        for time, node, state in zip(*(column.tolist() for column in edges), strict=True):
             count = int(np.searchsorted(batch.time, time))
             before, batch = batch[:count], batch[count:]
-            self._holdings.take(before)
-            self._holdings.take(unsets := self._unsets(time, node))
-            parts += before, unsets
+            parts += [self._taken(before)] if count else []
+            if self._is_alive[node] and not state & ALIVE:
+                self._holdings.take(unsets := self._unsets(time, node))
+                parts.append(unsets)
+            self._is_alive[node] = state & ALIVE
+        return concat([*parts, self._taken(batch)])
+
+    def _taken(self, batch: Batch) -> Batch:
+        """Leave out the writes of nodes that are not alive: what retention kept of a run, an expiry or a retirement."""
+        if not self._is_alive.all() and not (counts := self._is_alive[batch.node] | (batch.variable == TICK)).all():
+            batch = batch[np.flatnonzero(counts)]
         self._holdings.take(batch)
-        return concat([*parts, batch])
+        return batch
 
     def _unsets(self, time: int, node: int) -> Batch:
         keys, variables = self._holdings.of_node(node)

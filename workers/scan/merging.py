@@ -63,7 +63,7 @@ class Scan:
         numbers = {node: self.texts.number(node) for node in dict.fromkeys(edge.node for edge in edges)}
         rows = [(time, numbers[node], state) for time, node, state in edges]
         self._all_edges = Edges(*np.array(rows, np.int64).reshape(-1, 3).T.copy())
-        if self._plan.lives:
+        if self._plan.lives or self._plan.drops_retired:
             self._ticks = np.union1d(self._own_ticks, self._all_edges.times)
         if self._unsetter:
             self._unsetter.set_edges(self._all_edges)

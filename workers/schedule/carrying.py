@@ -19,7 +19,7 @@ from retroscope.workers.scan.labels import Labels
 from retroscope.workers.schedule.feeding import Feeder
 from retroscope.workers.schedule.job import Job
 
-_FORM = 1  # of the tables of `evaluate.memories`, and of what they mean
+_FORM = 2  # of the tables of `evaluate.memories`, and of what they mean
 
 
 def carried_before(

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 import pyarrow as pa
 
+from retroscope.blockstore.expiry import Expirer
 from retroscope.blockstore.lives import births_of
 from retroscope.blockstore.reader import Reader
 from retroscope.blockstore.states import state_before
@@ -26,15 +27,20 @@ class Feeder:
         self._scan = Scan(programs.plan, keys, job.opening, begin)
         self.search = Search(programs, self._scan, control, start)
         self._has_state = False
+        self._expirers = {series: Expirer() for series in job.series}
 
     def cuts(self, reader: Reader, end: int, observe: Callable[[Tables], object] = bool) -> Iterator[Cuts]:
         """Go on to `end`. `observe` is shown the writes as they are read."""
         job = self._job
         edges = job.edges_in(reader.snapshot)
         self._scan.set_edges(edges)
-        births = births_of(edges) if job.plan.query.live and not self._has_state else {}
-        for read, until in self._writes(reader, end, births) if end >= self._next else ():
+        births = births_of(edges) if job.plan.query.live else {}
+        for stored, until in self._writes(reader, end, births) if end >= self._next else ():
             self._control.pause()
+            expired = (
+                (each, expirer.apply(stored.get(each), until, births)) for each, expirer in self._expirers.items()
+            )
+            read = {each: table for each, table in expired if table is not None}
             observe(read)
             key = job.request.key if job.plan.query.per_key else None
             tables = read if key is None else {each: with_labels(read[each], "key", [key]) for each in read}

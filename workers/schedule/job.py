@@ -9,7 +9,7 @@ from functools import cached_property
 import pyarrow as pa
 from msgspec import Struct
 
-from retroscope.blockstore.lives import Edge, edges_of
+from retroscope.blockstore.lives import Edge, edges_of, only_retirements, with_retirements
 from retroscope.blockstore.snapshot import Snapshot
 from retroscope.blockstore.store import Store
 from retroscope.blockstore.writes import EARLIEST, Series
@@ -116,7 +116,11 @@ class Job:
             return []
         # A watcher never passes a run that is still reporting, and must see it end if it goes silent.
         now = None if plan.purpose in ("watch", "monitor") else self.request.now
-        return edges_of(snapshot.ledger, plan.query.nodes if plan.lives == "all" else set(plan.nodes), now=now)
+        edges = edges_of(snapshot.ledger, plan.query.nodes if plan.lives == "all" else set(plan.nodes), now=now)
+        if not plan.drops_retired:
+            return edges
+        edges = with_retirements(edges, snapshot.ledger, set(plan.nodes))
+        return edges if plan.lives else list(only_retirements(edges))
 
     @property
     def searched(self) -> Shard:

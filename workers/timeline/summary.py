@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from retroscope.blockstore.reader import Reader
 from retroscope.blockstore.values import labels_of
 from retroscope.blockstore.writes import EARLIEST, FOREVER, RECEIPTS, times_of
 from retroscope.rql.physical import Kind
@@ -118,15 +119,15 @@ def _messages(view: View, nodes: tuple[str, ...], start: int, end: int) -> list[
 
 def _gaps(view: View, buckets: Buckets) -> list[dict[str, Any]]:
     """Return the intervals to hatch. With no node, one covers every lane."""
-    snapshot = view.snapshot
+    snapshot, writers = view.snapshot, Reader(view.job.store, view.snapshot, "writers")
     found = []
-    for gap in completeness.relevant(view.job, buckets.end, view.now):
-        node = None if gap.cause == "clock" else gap.node  # which puts the order between all nodes in doubt
+    for gap in completeness.unvouched(view.job, writers, buckets.start, buckets.end, view.now):
+        node = None if gap.cause in completeness.OF_ANY_NODE else gap.node
         found.append((node, gap.start, gap.end, gap.cause == "pending", describe(gap)))
     for block in view.reader.damage.values():
         found.append((None, block.first, block.last, False, f"the block {block.path} could not be read"))
-    if snapshot.damaged:
-        found.append((None, EARLIEST, FOREVER, False, "a manifest is damaged, so any event may be missing"))
+    if snapshot.damaged or snapshot.missing:
+        found.append((None, EARLIEST, FOREVER, False, "a manifest is damaged or gone, so any event may be missing"))
     if snapshot.ledger.horizon is not None:
         found.append((None, EARLIEST, snapshot.ledger.horizon - 1, False, "retention has dropped this history"))
     by_pixels = {}

@@ -55,7 +55,9 @@ class View:
         self.is_one_key = key is not None or not query.per_key
         self.known_until = self.job.horizon_in(self.snapshot)
         self.searched_until = FOREVER - 1
-        if self.plan.is_timed:  # time goes on after the last write, as far as it would for a WATCH
+        expires = any("ttl" in self.snapshot.histories[series].columns for series in self.job.series)
+        self._is_timed = self.plan.is_timed or expires
+        if self._is_timed:  # time goes on after the last write, as far as it would for a WATCH
             settled = coverage.settled(self.snapshot.ledger, [self.known_until], now=self.now)
             self.searched_until = max(self.known_until, settled or EARLIEST)
 
@@ -108,14 +110,14 @@ class View:
     def cut_until(self, time: int) -> int | None:
         """Return the last cut at or before `time`."""
         written = self._write_until(time)
-        if written is None or not self.plan.is_timed:
+        if written is None or not self._is_timed:
             return written
         self.search(time, time, [found := _CutsAround(time)])
         return written if found.last is None else found.last
 
     def cut_after(self, time: int) -> int | None:
         written = self._write_after(time)
-        if not self.plan.is_timed or self._write_until(time) is None:
+        if not self._is_timed or self._write_until(time) is None:
             return written
         self.search(time, self.searched_until if written is None else written, [found := _CutsAround(time)])
         return written if found.following is None else found.following
