@@ -108,8 +108,6 @@ class _Start:
     def __init__(self, job: Job, time: int) -> None:
         self._job, self._time = job, time
         self._histories = {series: job.snapshot.histories[series] for series in job.series}
-        # Under PER KEY some variable is meant to have keys, even if the only write with one was lost.
-        self._may_lack_keys = job.plan.query.per_key and not any(each.keys for each in self._histories.values())
 
     def is_alive(self, node: str | None, start: int, end: int) -> bool:
         """Tell whether a node is alive at any time of an interval. One that has no run in the store may be."""
@@ -133,9 +131,9 @@ class _Start:
         for series, history in self._histories.items():
             if gap.variable not in (None, series.variable) or not (gap.logs is None or series.log in gap.logs):
                 continue
-            if history.longest_ttl_ns is not None and self._time > doubt.lost_until + history.longest_ttl_ns:
+            if history.longest_ttl_ns and self._time > doubt.lost_until + history.longest_ttl_ns:
                 continue
-            if node is None or ((history.keys or self._may_lack_keys) and not (doubt.is_restated and is_vouched)):
+            if node is None or (history.keys and not (doubt.is_restated and is_vouched)):
                 return True  # nobody knows which keys there were
             written = self._oldest_writes(series).get(node)
             if not is_vouched if written is None else written <= doubt.lost_until:

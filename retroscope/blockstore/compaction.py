@@ -12,7 +12,7 @@ import pyarrow as pa
 from retroscope.blockstore.block import Block
 from retroscope.blockstore.manifest import Manifest, written_at
 from retroscope.blockstore.reader import Damage, Reader
-from retroscope.blockstore.retention import forgetting, kept_state
+from retroscope.blockstore.retention import forgetting, kept_state, with_promises_of, writers_in
 from retroscope.blockstore.snapshot import Snapshot
 from retroscope.blockstore.states import delete_stale_states
 from retroscope.blockstore.store import Store
@@ -59,21 +59,25 @@ def compact(
     jobs += [(group, None) for group in _groups(rest, store.block_rows // 2, thorough) if len(group) > 1]
     retired: set[str] = set()
     fresh: list[Block] = []
+    writers: set[str] = set()
     damage: dict[str, Damage] = {}
     for group, cutoff in jobs:
         while group:
             reader = Reader(store, dataclasses.replace(snapshot, blocks=tuple(group)), "whole")
-            written = [store.write_block(tables) for tables in _rewritten(reader, cutoff)]
+            kept = {} if cutoff is None else kept_state(reader, cutoff)
+            written = [with_promises_of(reader.snapshot, store.write_block(kept))] if kept else []
+            written += map(store.write_block, _rewritten(reader, EARLIEST if cutoff is None else cutoff))
             if not reader.damage:
                 retired.update(block.name for block in group)
                 fresh += written
+                writers |= writers_in(kept)
                 break
             _discard(store, written)
             damage |= reader.damage
             # A state that lacks a damaged block's writes must not replace the history that they belong among.
             group = [block for block in group if block.path not in damage and cutoff is None]
             keep_from = keep_from if cutoff is None else None
-    _publish(store, snapshot, retired, fresh, keep_from)
+    _publish(store, snapshot, retired, fresh, keep_from, writers)
     deleted, waiting = sweep(store, grace_ns)
     return Compaction(len(snapshot.blocks), len(store.snapshot().blocks), deleted, waiting, tuple(damage.values()))
 
@@ -127,13 +131,11 @@ def _groups(blocks: Sequence[Block], small_rows: int, thorough: bool) -> Iterato
     yield group
 
 
-def _rewritten(reader: Reader, cutoff: int | None) -> Iterator[dict[Series, pa.Table]]:
+def _rewritten(reader: Reader, start: int) -> Iterator[dict[Series, pa.Table]]:
     wanted = list(reader.snapshot.histories)
-    if cutoff is not None and (kept := kept_state(reader, cutoff)):
-        yield kept
     held: defaultdict[Series, list[pa.Table]] = defaultdict(list)
     rows = 0
-    for tables in reader.scan(wanted, EARLIEST if cutoff is None else cutoff):
+    for tables in reader.scan(wanted, start):
         for series, table in tables.items():
             held[series].append(table)
             rows += len(table)
@@ -144,7 +146,9 @@ def _rewritten(reader: Reader, cutoff: int | None) -> Iterator[dict[Series, pa.T
         yield {series: concat_writes(tables) for series, tables in held.items()}
 
 
-def _publish(store: Store, before: Snapshot, retired: set[str], fresh: list[Block], keep_from: int | None) -> None:
+def _publish(
+    store: Store, before: Snapshot, retired: set[str], fresh: list[Block], keep_from: int | None, writers: set[str]
+) -> None:
     """Replace every manifest with one, built on the store as it is now."""
     now = store.snapshot()
     known = {block.name for block in before.blocks}
@@ -155,7 +159,7 @@ def _publish(store: Store, before: Snapshot, retired: set[str], fresh: list[Bloc
     sound = [name for name in now.manifests if name not in now.damaged]
     if retired or len(sound) > 1:
         blocks = [block for block in now.blocks if block.name not in retired] + fresh
-        ledger = now.ledger if keep_from is None else forgetting(now.ledger, keep_from)
+        ledger = now.ledger if keep_from is None else forgetting(now.ledger, keep_from, writers)
         earlier = {old for name in sound if (manifest := _manifest(store, name)) for old in manifest.replaces}
         store.publish(blocks, ledger, [*sound, *now.replaced, *sorted(earlier.difference(now.replaced))[-_REMEMBERED:]])
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
+from retroscope.blockstore.block import Block
 from retroscope.blockstore.expiry import Births
 from retroscope.blockstore.ledger import Ledger
 from retroscope.blockstore.lives import births_of, edges_of
 from retroscope.blockstore.reader import Reader
+from retroscope.blockstore.snapshot import Snapshot
 from retroscope.blockstore.states import Slot, state_before, whole_writes
 from retroscope.blockstore.values import labels_of, storable, values_of
 from retroscope.blockstore.vouching import doubts
@@ -55,7 +57,18 @@ def kept_state(reader: Reader, cutoff: int) -> dict[Series, pa.Table]:
     return kept
 
 
-def forgetting(ledger: Ledger, horizon: int) -> Ledger:
+def with_promises_of(history: Snapshot, kept: Block) -> Block:
+    """Doubt about keys ends only if all writes of a variable expire, so the dropped ones must go on counting."""
+    parts = (replace(part, longest_ttl_ns=history.histories[part.series].longest_ttl_ns) for part in kept.parts)
+    return replace(kept, parts=tuple(parts))
+
+
+def writers_in(kept: Mapping[Series, pa.Table]) -> set[str]:
+    """Return the runs that kept writes name."""
+    return {run for table in kept.values() if "run" in table.column_names for run in labels_of(table, "run") if run}
+
+
+def forgetting(ledger: Ledger, horizon: int, writers: Container[str]) -> Ledger:
     """Drop what no longer bears on any time from the horizon on. Doubt that may still stand there is kept."""
     standing = [
         doubt.gap
@@ -70,6 +83,8 @@ def forgetting(ledger: Ledger, horizon: int) -> Ledger:
         # What a run wrote counts as alive for as long as a run that overlaps it is.
         if run.node in flawed or last_sign >= horizon or run.started < floor <= run.last_seen:
             runs[name], floors[run.node] = run, min(floor, run.started)
+        elif name in writers and run.last_seen >= floor:  # it may have hidden a value of a run that is kept
+            runs[name] = run
         elif not run.forked:
             forgotten[run.node] += 1
     scopes = {replace(gap, end=0) for gap in standing}

@@ -13,7 +13,17 @@ from retroscope.blockstore.coverage import state_of
 from retroscope.blockstore.ledger import Gap, Ledger, Run
 from retroscope.blockstore.reader import Reader
 from retroscope.blockstore.states import last_of_each, state_before
-from retroscope.blockstore.writes import FOREVER, Series, column_of, concat_writes, slots_of, times_of, with_labels
+from retroscope.blockstore.writes import (
+    EARLIEST,
+    FOREVER,
+    LABEL,
+    Series,
+    column_of,
+    concat_writes,
+    slots_of,
+    times_of,
+    with_labels,
+)
 
 
 def shared_gaps(
@@ -23,13 +33,17 @@ def shared_gaps(
 
     The reader must have the view "writers".
     """
-    history = reader.snapshot.histories[series]
-    if "run" not in history.columns:
-        return
+    history, ledger = reader.snapshot.histories[series], reader.snapshot.ledger
+    shared = reader.store.notes.get(
+        ("shared", reader.snapshot.manifests),
+        lambda: _overlapping(ledger),
+        lambda found: 100 * (len(reader.snapshot.manifests) + sum(map(len, found.values()))),
+    )
     nodes = {
-        node: _Runs(reader.snapshot.ledger, runs, now)
-        for node, runs in _by_node(reader.snapshot.ledger).items()
-        if len(runs) > 1 and node in history.nodes
+        node: _Runs(ledger, runs, now)
+        for node, runs in shared.items()
+        # Imported runs, and those of version 1, cannot be told apart.
+        if node in history.nodes and ("run" in history.columns or any(run.untagged_until for run in runs.values()))
     }
     nodes = {node: runs for node, runs in nodes.items() if runs.first_overlap <= until and runs.last_end >= since}
     if not nodes:
@@ -53,10 +67,14 @@ def shared_gaps(
         writes = None if more is None else concat_writes([last_of_each(writes), more])
 
 
-def _by_node(ledger: Ledger) -> dict[str, dict[str, Run]]:
-    found = defaultdict[str, dict[str, Run]](dict)
+def _overlapping(ledger: Ledger) -> dict[str, dict[str, Run]]:
+    """Return all the runs of each node that has had two at once."""
+    by_node, reach, found = defaultdict[str, dict[str, Run]](dict), dict[str, int](), {}
     for run_id, run in sorted(ledger.runs.items(), key=lambda entry: entry[1].started):
-        found[run.node][run_id] = run
+        by_node[run.node][run_id] = run
+        if run.started <= reach.get(run.node, EARLIEST):
+            found[run.node] = by_node[run.node]
+        reach[run.node] = max(reach.get(run.node, EARLIEST), run.last_seen)
     return found
 
 
@@ -81,8 +99,6 @@ class _Runs:
 
     def first_hiding(self, writes: pa.Table, since: int) -> tuple[int, int] | None:
         """Return when a run's value was first overwritten by another while it lived, and until when it lived."""
-        if "run" not in writes.column_names:
-            return None
         slots = slots_of(writes)
         order = np.argsort(slots, kind="stable")
         slots, times, runs = slots[order], times_of(writes)[order], self._writers(writes)[order]
@@ -96,7 +112,8 @@ class _Runs:
 
     def _writers(self, writes: pa.Table) -> NDArray[np.int64]:
         """Return the number of each write's run, or -1 for one that has been forgotten."""
-        tags, times = column_of(writes, "run"), times_of(writes)
+        tags = column_of(writes, "run") if "run" in writes.column_names else pa.nulls(len(writes), LABEL)
+        times = times_of(writes)
         numbers = np.array([*(self._numbers.get(run_id, -1) for run_id in tags.dictionary.to_pylist()), -1])
         found: NDArray[np.int64] = numbers[tags.indices.fill_null(-1).to_numpy()]
         if self._untagged:

@@ -35,7 +35,7 @@ class History:
         self.keys = max(part.keys for _, part in parts)
         self.is_all_keyed = all(part.all_keyed for _, part in parts)
         ttls = [part.longest_ttl_ns for _, part in parts]
-        self.longest_ttl_ns = None if None in ttls else max(ttl or 0 for ttl in ttls) or None
+        self.longest_ttl_ns = None if None in ttls else max(ttl or 0 for ttl in ttls)
         self.magnitude_bits = max(part.magnitude_bits for _, part in parts)
 
     def _count_before(self, time: int) -> int:

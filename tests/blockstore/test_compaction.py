@@ -68,7 +68,7 @@ def test_sparse_data_over_years_makes_few_files(tmp_path):
             compact(store, thorough=False)
         assert len(store.snapshot().blocks) <= 33
     compact(store, grace_ns=0)
-    assert sum(path.is_file() for path in tmp_path.rglob("*")) == 3
+    assert sum(path.is_file() for path in tmp_path.rglob("*")) == 4
     assert stored_writes(store) == counting(months)
 
 
@@ -185,7 +185,7 @@ def test_retention_keeps_the_state_at_the_cut_off_and_all_that_follows(tmp_path)
     commit_writes(store, [*old, *changes, *counting(range(7, 20))])
     before = standing(reader_of(store), 10, [10])
     compact(store, keep_from=10, grace_ns=0)
-    kept = [old[1], *old[3:], write(6, {5, 6}, key="k"), *counting(range(9, 20))]
+    kept = [old[1], *old[3:], write(6, 5, key="k"), write(6, 6, key="k"), *counting(range(9, 20))]
     assert (stored_writes(store), store.snapshot().ledger.horizon) == (kept, 10)
     assert standing(reader_of(store), 10, [10]) == before
     assert sum(block.rows for block in store.snapshot().blocks) == len(kept)
@@ -193,7 +193,7 @@ def test_retention_keeps_the_state_at_the_cut_off_and_all_that_follows(tmp_path)
     compact(store, keep_from=8)
     assert (stored_writes(store), store.snapshot().ledger.horizon) == (kept, 10)
     compact(store, keep_from=100)
-    assert stored_writes(store) == [*kept[:4], write(19, 19)]
+    assert stored_writes(store) == [*kept[:5], write(19, 19)]
 
 
 def test_retention_that_drops_nothing_sets_no_horizon(store):

@@ -2,8 +2,9 @@
 
 import pytest
 
-from retroscope.blockstore.coverage import PATIENCE_NS, gaps, watermark
+from retroscope.blockstore.coverage import PATIENCE_NS, settled, watermark
 from retroscope.blockstore.ledger import Feed, Gap, Ledger, Run, Span
+from retroscope.blockstore.vouching import gaps
 from retroscope.blockstore.writes import FOREVER
 
 LOGS = frozenset(["log"])
@@ -19,7 +20,7 @@ def ledger(*runs, **feeds):
 
 
 def gap(cause, start, end=FOREVER):
-    return Gap(cause, start, end, "a", LOGS)
+    return Gap(cause, start, end, "a", LOGS, lingers=cause in ("silent", "frames"))
 
 
 def test_the_slowest_live_run_holds_the_watermark_until_patience_ends():
@@ -32,6 +33,16 @@ def test_the_slowest_live_run_holds_the_watermark_until_patience_ends():
 def test_a_partition_that_is_behind_holds_the_watermark_unless_its_reader_stopped():
     assert watermark(ledger(run(), f=Feed(0, 0, 15)), now=0) == 15
     assert watermark(ledger(run(), f=Feed(0, 0, 15, stopped=True)), now=0) == 20
+
+
+def test_a_sealed_partition_holds_nothing_back():
+    sealed = ledger(run(feed="f"), f=Feed(0, 0, 15, sealed=True))
+    assert (watermark(sealed, now=0), gaps(sealed, now=LATER)) == (20, [gap("silent", 21)])
+
+
+def test_stamps_far_ahead_do_not_move_a_live_query():
+    now, later = 10**12, 10**15
+    assert settled(ledger(run(until=later, closed=True)), [later], now=now) < now
 
 
 def test_a_run_is_not_silent_while_its_partition_goes_unread():
@@ -49,10 +60,9 @@ CASES = {
     "a fork is no restart": ([run(), run(since=40, until=50, closed=True, forked=True)], [gap("silent", 21)]),
     "nor is another node": ([run(), run("b", since=40, until=50, closed=True)], [gap("silent", 21)]),
     "nor a run beside it": ([run(), run(since=15, until=50, closed=True)], [gap("silent", 21)]),
-    "lost frames": ([run(spans=HOLE, closed=True)], [gap("frames", 21)]),
-    "until values are restated": ([run(spans=HOLE, closed=True, restated=45)], [gap("frames", 21, 45)]),
-    "not by an earlier restating": ([run(spans=HOLE, closed=True, restated=15)], [gap("frames", 21)]),
-    "lost first frames": ([run(spans=HOLE[1:], closed=True, restated=45)], [gap("frames", 10, 45)]),
+    "lost frames": ([run(spans=HOLE, closed=True)], [gap("frames", 21, 30)]),
+    "lost first frames": ([run(spans=HOLE[1:], closed=True)], [gap("frames", 10, 30)]),
+    "a proven death": ([run(died_after=1)], []),
 }
 
 
@@ -66,6 +76,8 @@ def test_declared_gaps_and_a_stopped_reader():
     assert list(gaps(declared, now=0)) == [gap("overflow", 1, 2), Gap("stopped", 8, FOREVER, source="f")]
 
 
-def test_a_silent_run_that_named_no_log_may_be_missing_from_any():
-    (found,) = gaps(ledger(Run("a", 10, (Span(0, 0, 10, 20),), frozenset())), now=LATER)
-    assert (found.cause, found.logs) == ("silent", None)
+@pytest.mark.parametrize(("announces", "logs"), [(False, None), (True, frozenset())])
+def test_a_silent_run_that_named_no_log_may_be_missing_from_any_unless_it_announces_them(announces, logs):
+    silent = Run("a", 10, (Span(0, 0, 10, 20),), frozenset(), announces=announces)
+    (found,) = gaps(ledger(silent, run(since=1, until=5, closed=True)), now=LATER)
+    assert (found.cause, found.logs) == ("silent", logs)

@@ -14,7 +14,7 @@ from retroscope.blockstore.files import StoreError
 from retroscope.blockstore.ledger import Ledger
 from retroscope.blockstore.store import Store
 from tests.support.stored import commit_writes, stored_writes
-from tests.support.stores import counting, files_of, flip_byte, reader_of, scanned, small_store
+from tests.support.stores import Clock, counting, files_of, flip_byte, reader_of, scanned, small_store
 
 
 @pytest.fixture
@@ -78,7 +78,8 @@ def test_each_file_is_synced_before_it_is_named_and_blocks_before_their_manifest
     monkeypatch.setattr(Path, "replace", lambda draft, path: (steps.append(path), rename(draft, path)))
     commit_writes(store, counting([9]))
     paths = [store.folder / folder / files_of(store, folder)[-1] for folder in ("blocks", "manifests")]
-    assert steps == [step for path in paths for step in (path.stat().st_ino, path, path.parent.stat().st_ino)]
+    synced = [step for path in paths for step in (path.stat().st_ino, path, path.parent.stat().st_ino)]
+    assert steps == [*synced, store.folder / "latest"]
 
 
 def test_a_full_disk_fails_the_commit_and_leaves_no_draft(store, monkeypatch):
@@ -181,12 +182,45 @@ def test_a_strangers_files_are_ignored(store):
     assert (store.snapshot().damaged, stored_writes(store)) == ((), counting(range(6)))
 
 
+@pytest.mark.parametrize("place", [0, 1, 2])
+@pytest.mark.parametrize("then", ["nothing", "a commit", "compactions"])
+def test_a_deleted_manifest_is_missed_until_it_is_put_back(tmp_path, place, then):
+    clock = Clock()
+    for time in range(3):
+        commit_writes(small_store(tmp_path, clock=clock), counting([time]))
+    store = small_store(tmp_path, clock=clock)
+    path = tmp_path / "manifests" / files_of(store, "manifests")[place]
+    data = path.read_bytes()
+    path.unlink()
+    for _ in range({"nothing": 0, "a commit": 1, "compactions": 3}[then]):
+        commit_writes(store, counting([9]))
+        clock.now += 10**15
+        then == "compactions" and compact(store, grace_ns=0)
+    assert small_store(tmp_path).snapshot().missing == (path.name,)
+    path.write_bytes(data)
+    assert (store.snapshot().missing, stored_writes(store)[:3]) == ((), counting(range(3)))
+
+
+def test_a_manifest_that_is_swept_while_a_commit_names_it_is_not_missed(store, monkeypatch):
+    other, write_file = Store.open(store.folder, clock=store.clock), store.files.publish
+
+    def overtaken(name, data):
+        for time in (7, 8) if name.startswith("manifests/") else ():
+            commit_writes(other, counting([time]))
+            compact(other, grace_ns=0)
+        write_file(name, data)
+
+    monkeypatch.setattr(store.files, "publish", overtaken)
+    commit_writes(store, counting([6]))
+    assert (other.snapshot().missing, stored_writes(other)) == ((), counting(range(9)))
+
+
 def test_a_newer_format_is_refused(store):
-    publish_by_hand(store, {"format": 2, "blocks": "of another shape"})
-    with pytest.raises(StoreError, match=r"format version 2.*upgrade"):
-        store.snapshot()
-    (store.folder / "format.json").write_text('{"format": 3}')
+    publish_by_hand(store, {"format": 3, "blocks": "of another shape"})
     with pytest.raises(StoreError, match=r"format version 3.*upgrade"):
+        store.snapshot()
+    (store.folder / "format.json").write_text('{"format": 4}')
+    with pytest.raises(StoreError, match=r"format version 4.*upgrade"):
         Store.open(store.folder, create=True)
     (store.folder / "format.json").write_text("")
     with pytest.raises(StoreError, match="format version cannot be read"):

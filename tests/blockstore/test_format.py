@@ -14,7 +14,7 @@ import pytest
 
 from retroscope.blockstore.block import Block, Part
 from retroscope.blockstore.compaction import compact
-from retroscope.blockstore.ledger import Feed, Gap, Ledger, Run
+from retroscope.blockstore.ledger import Feed, Gap, Ledger, Retirement, Run
 from retroscope.blockstore.manifest import Manifest
 from retroscope.blockstore.store import Store
 from retroscope.blockstore.writes import Series, make_writes
@@ -22,7 +22,7 @@ from tests.support.stored import commit_writes, stored_writes
 from tests.support.stores import small_store, write
 
 PAGE = (Path(__file__).parents[2] / "docs" / "store-format.md").read_text(encoding="utf-8")
-COLUMNS = ["log", "variable", "time", "node", "key", "change", "bool", "int", "float", "text", "packed"]
+COLUMNS = ["log", "variable", "time", "node", "key", "change", "bool", "int", "float", "text", "packed", "ttl", "run"]
 T = 1_767_225_600_000_123_007
 
 
@@ -118,7 +118,7 @@ def test_a_manifest_is_written_as_the_page_shows(tmp_path):
     assert json.loads(path.read_bytes()) == shown
 
 
-@pytest.mark.parametrize("struct", [Manifest, Block, Part, Ledger, Run, Feed, Gap])
+@pytest.mark.parametrize("struct", [Manifest, Block, Part, Ledger, Run, Feed, Gap, Retirement])
 def test_every_stored_field_is_on_the_page(struct):
     assert [
         field.name for field in msgspec.structs.fields(struct) if not re.search(f'[`"]{field.name}[`"]', PAGE)

@@ -133,7 +133,7 @@ def test_opening_makes_nothing_and_a_ledger_alone_makes_no_block(tmp_path):
     assert stored_writes(store) == []
     assert not store.folder.exists()
     store.commit({X: make_writes(time=[], node=[])}, Ledger(horizon=1))
-    assert files_of(store, "") == ["format.json", "manifests"]
+    assert files_of(store, "") == ["format.json", "latest", "manifests"]
     assert Store.open(tmp_path / "new").snapshot().ledger.horizon == 1
 
 

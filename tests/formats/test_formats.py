@@ -36,7 +36,8 @@ def test_the_answers_are_the_same(version, is_compacted):
     assert any((store / "spool").iterdir())
     assert not is_compacted or run("compact", "--store", store).status == 0
     for text, answer in json.loads((version / "answers.json").read_text(encoding="utf-8")).items():
-        assert json.loads(run("query", "--store", store, "--format", "json", "--context", 1, text).out) == answer
+        found = json.loads(run("query", "--store", store, "--format", "json", "--context", 1, text).out)
+        assert found | {"warnings": [warning.partition("; ")[0] for warning in found["warnings"]]} == answer
 
 
 def test_a_monitor_resumes(version):

@@ -8,7 +8,6 @@ from msgspec import msgpack
 from retrolog.frame import HEADER_BYTES, Column, Loss, Receipts, enclose
 from retroscope.blockstore.ledger import Gap, Ledger, Span
 from retroscope.blockstore.store import Store
-from retroscope.blockstore.writes import FOREVER
 from retroscope.ingest.core import FrameError, Intake, NewerFrameError
 from tests.support.client import gaps, runs, values
 from tests.support.frames import RUN, frame, int64s
@@ -34,14 +33,14 @@ def test_a_replay_is_skipped_within_a_commit_and_across_commits(store):
 
 def test_a_missing_frame_is_a_gap_until_it_comes_late(store):
     ingest(store, [frame(2, goodbye=True), frame(0)])
-    assert gaps(store) == [Gap("frames", 201, FOREVER, "n1", frozenset(["app"]))]
+    assert gaps(store) == [Gap("frames", 201, 300, "n1", frozenset(["app"]), lingers=True)]
     ingest(store, [frame(1)], watermark=400)
     assert (values(store, "x"), gaps(store), runs(store)[0].late_events) == ([0, 1, 2], [], 1)
 
 
-def test_a_frame_that_restates_all_values_ends_the_gap_of_a_missing_one(store):
-    ingest(store, [frame(0), frame(2, restated=True, goodbye=True)])
-    assert [(gap.start, gap.end) for gap in gaps(store)] == [(201, 400)]
+def test_a_frame_of_version_1_reads_the_same(store):
+    ingest(store, [enclose(frame(0, goodbye=True)[HEADER_BYTES:], version=1)])
+    assert (values(store, "x"), gaps(store), runs(store)[0].announces) == ([0], [], False)
 
 
 def test_declared_losses_become_gaps(store):
@@ -144,8 +143,8 @@ def test_nothing_follows_a_goodbye(store):
 
 
 def test_a_newer_version_is_refused_as_such():
-    with pytest.raises(NewerFrameError, match="version 2, and this release reads up to 1: upgrade"):
-        Intake(Ledger()).add(enclose(b"anything", version=2), 0)
+    with pytest.raises(NewerFrameError, match="version 3, and this release reads up to 2: upgrade"):
+        Intake(Ledger()).add(enclose(b"anything", version=3), 0)
 
 
 def test_a_body_with_any_byte_changed_is_refused_or_can_be_sealed():

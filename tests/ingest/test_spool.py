@@ -2,6 +2,7 @@ import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -91,10 +92,65 @@ def test_a_damaged_frame_is_set_aside_and_shows_as_a_gap(store, damaged):
 @pytest.mark.parametrize(
     "data", [b"not a frame, nor the start of one", frame(0)[:30], b""], ids=["junk", "torn", "empty"]
 )
-def test_a_run_of_which_nothing_can_be_read_is_a_gap(store, data):
-    path = append(store, data, age_s=ABANDONED_AFTER_S + 1)
+@pytest.mark.parametrize("age_s", [0, ABANDONED_AFTER_S + 1])
+def test_a_run_of_which_nothing_can_be_read_is_a_gap_at_once(store, data, age_s):
+    append(store, data, age_s=age_s)
     Spool(store).drain()
-    assert [(gap.cause, gap.source) for gap in gaps(store)] == [("poison", f"spool/{path.name}")]
+    assert [(gap.cause, gap.source) for gap in gaps(store)] == [("unheard", RUN)]
+
+
+def test_a_segment_that_was_only_just_made_is_no_gap_once_its_frame_is_there(store):
+    spool = Spool(store)
+    for data, expected in (b"", ["unheard"]), (frame(0, goodbye=True), []):
+        append(store, data)
+        spool.drain()
+        assert causes(store) == expected
+
+
+def test_a_torn_frame_may_name_any_log(store):
+    spool = Spool(store)
+    for data, logs in (frame(0), {"app"}), (frame(1)[:30], None), (frame(1)[30:], {"app"}):
+        append(store, data)
+        spool.drain()
+        assert [gap.logs for gap in gaps(store)] == [logs]
+
+
+def padded(size_bytes):
+    """Return a first frame of exactly this size."""
+    tries = (frame(0, logs=["app", "x" * 1000, "y" * 1000, "z" * 1000, "w" * length]) for length in range(1024))
+    return next(data for data in tries if len(data) == size_bytes)
+
+
+BOOT_ID = Path("/proc/sys/kernel/random/boot_id").read_bytes()
+DEATHS = {
+    "after a whole frame": (frame(0), BOOT_ID, []),
+    "in a write, between two pages": (padded(4066) + frame(1)[:30], BOOT_ID, []),
+    "with a tail that no kill leaves": (frame(0) + frame(1)[:30], BOOT_ID, ["pending"]),
+    "with a damaged last frame": (frame(0) + frame(1)[:-1] + b"?", BOOT_ID, ["pending"]),
+    "before the machine restarted": (frame(0), b"another boot", ["pending"]),
+    "with its lock file deleted": (frame(0), None, ["pending"]),
+}
+
+
+@pytest.mark.parametrize(("data", "lock", "expected"), DEATHS.values(), ids=DEATHS)
+@pytest.mark.parametrize("was_read", [False, True])
+def test_a_durable_run_dies(store, data, lock, expected, was_read):
+    append(store, data)
+    spool = Spool(store)
+    was_read and spool.drain()
+    lock and (store.folder / "spool" / f"{RUN}.lock").write_bytes(lock)
+    spool.drain()
+    assert (values(store, "x"), causes(store)) == ([0], expected)
+    assert expected or not list((store.folder / "spool").iterdir())
+
+
+def test_a_frame_after_a_proof_of_death_undoes_it(store):
+    append(store, frame(0))
+    (store.folder / "spool" / f"{RUN}.lock").write_bytes(BOOT_ID)
+    Spool(store).drain()
+    append(store, frame(1), number=1)
+    Spool(store).drain()
+    assert causes(store) == ["pending"]
 
 
 def test_a_run_was_last_heard_when_its_segment_was_written(store):
@@ -107,7 +163,7 @@ def test_a_run_was_last_heard_when_its_segment_was_written(store):
 
 
 def test_a_newer_segment_is_kept_and_named_once_the_others_are_stored(store):
-    newer = append(store, enclose(b"from the future", version=2), age_s=ABANDONED_AFTER_S + 1)
+    newer = append(store, enclose(b"from the future", version=3), age_s=ABANDONED_AFTER_S + 1)
     append(store, frame(0, run=OTHER), run=OTHER)
     spool = Spool(store)
     for _ in range(2):
@@ -117,7 +173,7 @@ def test_a_newer_segment_is_kept_and_named_once_the_others_are_stored(store):
 
 
 def test_a_value_that_looks_like_a_newer_frame_is_only_a_value(store):
-    value = enclose(b"", version=2)
+    value = enclose(b"", version=3)
     data = frame(0, columns=[Column("app", "x", "packed", int64s(150), packed=[pack(value)])], goodbye=True)
     spool = Spool(store)
     for part in data[:-1], data[-1:]:

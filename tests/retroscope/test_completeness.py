@@ -48,7 +48,8 @@ def run_of(node, first_ms, last_ms, **state):
 def test_a_gap_counts_where_the_query_reaches_it(tmp_path, clauses, is_touched):
     found = warnings_of(tmp_path, f"{NONE} {clauses}", Ledger(gaps=(Gap("overflow", 10 * MS, 20 * MS, "a"),)))
     interval = "from 1970-01-01T00:00:00.010000000Z to 1970-01-01T00:00:00.020000000Z"
-    assert found == [f'node "a" dropped events {interval}, because its buffer was full'] * is_touched
+    cure = "ask about a later time, and raise buffer_bytes"
+    assert found == [f'node "a" dropped events {interval}, because its buffer was full; {cure}'] * is_touched
 
 
 @pytest.mark.parametrize(
@@ -98,12 +99,12 @@ def test_a_node_killed_a_moment_ago_is_named_even_if_its_clock_was_ahead(tmp_pat
     assert found.startswith('node "a" has not closed')
 
 
-@pytest.mark.parametrize(
-    ("stopped", "clauses", "count"), [(False, "", 1), (True, "", 0), (True, "LAST 1m", 1), (False, "ON TIME 5", 0)]
-)
-def test_a_partition_that_was_not_read(tmp_path, stopped, clauses, count):
-    ledger = Ledger(feeds={"topic/0": Feed(50 * MS, 7, 50 * MS, stopped)})
-    assert len(warnings_of(tmp_path, f"{NONE} {clauses}", ledger)) == count
+@pytest.mark.parametrize(("state", "count"), [({}, 1), ({"stopped": True}, 1), ({"stopped": True, "sealed": True}, 0)])
+def test_a_partition_that_was_not_read(tmp_path, state, count):
+    ledger = Ledger(feeds={"topic/0": Feed(50 * MS, 7, 50 * MS, **state)})
+    ranges = "", "LAST 1m", "ON TIME 5"
+    found = [warnings_of(tmp_path / str(at), f"{NONE} {clauses}", ledger) for at, clauses in enumerate(ranges)]
+    assert list(map(len, found)) == [count, count, 0]
 
 
 @pytest.mark.parametrize("workers", [1, 2])

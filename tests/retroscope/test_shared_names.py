@@ -1,0 +1,80 @@
+"""Two live runs under one name."""
+
+import pytest
+
+from tests.support.fleet import Fleet
+
+X, V = "SELECT x FROM app", "SELECT v FROM app PER KEY"
+SHARED = [("shared", "web")]
+
+
+@pytest.fixture
+def fleet(tmp_path):
+    return Fleet(tmp_path)
+
+
+def started(fleet, seconds, **fields):
+    run = fleet.run("web", seconds, **fields)
+    run.send(seconds)
+    return run
+
+
+@pytest.mark.parametrize("is_retained", [False, True])
+def test_a_value_is_hidden_for_as_long_as_its_run_lives(fleet, is_retained):
+    first = started(fleet, 0)
+    first.send(1, x=1)
+    second = started(fleet, 2)
+    second.close(3, x=2)
+    first.close(9)
+    assert fleet.doubts(X, 0, 2.9) == []
+    is_retained and fleet.retain(4)
+    assert [fleet.doubts(X, 5), fleet.doubts(f"{X} AT LIVE NODES", 5), fleet.doubts(X, 10)] == [SHARED, SHARED, []]
+
+
+def test_writing_again_ends_it_once_the_other_run_is_gone(fleet):
+    first, second = started(fleet, 0), started(fleet, 0.5)
+    first.send(1, x=1)
+    second.close(2, x=2)
+    first.send(4, x=3)
+    first.close(9)
+    assert [fleet.doubts(X, *times) for times in [(), (3,), (5, 9)]] == [SHARED, SHARED, []]
+
+
+def test_a_run_that_is_stored_late_is_noticed(fleet):
+    slow = fleet.run("web", 0)
+    frames = [slow.send(1, x=1, is_lost=True), slow.send(9, is_lost=True, fields={"goodbye": True})]
+    started(fleet, 2).close(3, x=2)
+    for frame in frames:
+        fleet.ingest(frame)
+    assert fleet.doubts(X) == SHARED
+
+
+@pytest.mark.parametrize(("last_key", "expected"), [("k40", []), ("k0", SHARED)])
+def test_runs_may_share_a_name_while_they_write_other_keys_and_variables(fleet, last_key, expected):
+    runs = started(fleet, 0), started(fleet, 0.1)
+    runs[0].send(0.5, x=1)
+    for number in range(40):
+        runs[number % 2].send(1 + number / 10, v=1, key=f"k{number}")
+    runs[1].close(8, v=1, key=last_key)
+    runs[0].close(9)
+    assert (fleet.doubts(X), fleet.doubts(V), fleet.doubts(V, 8.5)) == ([], expected, expected)
+
+
+def test_a_restart_is_no_second_run(fleet):
+    for seconds in 0, 2, 4:
+        started(fleet, seconds).close(seconds + 1, x=seconds)
+    assert fleet.doubts(X) == []
+    assert not any("run" in history.columns for history in fleet.store.snapshot().histories.values())
+
+
+@pytest.mark.parametrize("writer", ["nobody", "parent", "sibling"])
+def test_a_child_goes_on_from_its_parent_unless_another_writes_meanwhile(fleet, writer):
+    parent = started(fleet, 0)
+    parent.send(1, x=1)
+    child = started(fleet, 2, forked=True)
+    child.send(3, x=2)
+    if writer != "nobody":
+        (parent if writer == "parent" else started(fleet, 4, forked=True)).send(4.5, x=3)
+    child.close(5)
+    parent.close(6, x=4)
+    assert ("shared", "web") in fleet.doubts(X) if writer != "nobody" else fleet.doubts(X) == []
