@@ -68,7 +68,7 @@ def ledger_at(trace, time, *, closed):
 @mock.patch.object(search, "LEAST_KEYS_TO_FREE", 0)
 def test_watch_gives_the_stored_rows(trace, seed, late_share, data):
     rng, times = random.Random(seed), sorted({write.time for write in trace.writes})
-    steps = [*sorted(rng.sample(times, min(len(times), 4))), trace.now + 10**15]
+    steps = [*sorted(rng.sample(times, min(len(times), 4))), trace.now + 50_000 * MS]
     # Types and keys are known from the start, since a change in them changes the columns of the rows.
     kinds = {(w.log, w.variable, type(w.value), bool(w.change), w.key is None): w for w in trace.writes[::-1]}
     arrivals = {step: [] for step in steps}
