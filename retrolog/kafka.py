@@ -16,7 +16,7 @@ from typing import Any
 
 from kafka import KafkaProducer
 from kafka.codec import has_zstd
-from kafka.errors import KafkaTimeoutError
+from kafka.errors import InvalidRecordError, InvalidTimestampError, KafkaTimeoutError
 from kafka.net.compat import KafkaNetClient as Client
 from kafka.net.inet import KafkaNetSocket
 
@@ -29,6 +29,8 @@ _SLOT_BYTES = 2000  # what the producer spends on a record, beside its bytes
 _FIRST_FRAME_S = 0.25
 _RETRY_S = 0.5
 _PATIENCE_S = 2.0
+_NO_TIMESTAMP = -1
+_REFUSED_TIME = (InvalidTimestampError, InvalidRecordError)  # the library reports the second for a batch of several
 
 
 def kafka_destination(topic: KafkaTopic, node: str) -> Destination:
@@ -81,6 +83,7 @@ class KafkaWriter:
         self._topic = topic
         self._key = node.encode()
         self._partition: int | None = None
+        self._timestamp_ms: int | None = None  # None has the producer read the host's clock
         self._window: deque[bytes] = deque()
         self._window_bytes = 0
         self._changed = threading.Condition()
@@ -158,9 +161,21 @@ class KafkaWriter:
             return [] if self._closed else list(self._window)
 
     def _deliver(self, producer: _Producer, frames: list[bytes]) -> None:
-        receipts = [producer.send(self._topic.name, frame, self._key, partition=self._partition) for frame in frames]
+        topic = self._topic.name
+        partitions = producer.partitions_for(topic)
+        if self._partition not in partitions:
+            self._partition = None  # the topic was made anew, with fewer partitions
+        receipts = [
+            producer.send(topic, frame, self._key, partition=self._partition, timestamp_ms=self._timestamp_ms)
+            for frame in frames
+        ]
         for receipt in receipts:
-            if not self._wait(receipt):
+            if not self._wait(receipt, lambda: producer.partitions_for(topic) >= partitions):
+                return
+            if isinstance(receipt.exception, _REFUSED_TIME) and self._timestamp_ms is None:
+                # The broker refuses the host's clock, but takes a record with no time. That is not the first choice,
+                # since such a record expires with the newest one in its segment that has a time, however old.
+                self._timestamp_ms = _NO_TIMESTAMP
                 return
             # The run stays where its key first put it, even if the topic gains partitions.
             self._partition = receipt.get().partition
@@ -168,11 +183,13 @@ class KafkaWriter:
                 self._window_bytes -= len(self._window.popleft()) + _SLOT_BYTES
                 self._changed.notify_all()
 
-    def _wait(self, receipt: Any) -> bool:
+    def _wait(self, receipt: Any, has_its_partitions: Callable[[], bool]) -> bool:
         """Wait until the producer has delivered a record or given it up. False if the writer was closed first."""
         while not (receipt.is_done or self._closed):
-            with suppress(KafkaTimeoutError):
+            with suppress(KafkaTimeoutError, *_REFUSED_TIME):
                 receipt.get(_PATIENCE_S)
             if not receipt.is_done:
                 self._error = ConnectionError(f"cannot write to {self._topic}: the broker does not answer")
+                if not has_its_partitions():  # the producer would try a partition that is gone for two minutes
+                    raise ConnectionError("the topic has lost partitions")
         return not self._closed

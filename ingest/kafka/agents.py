@@ -18,12 +18,11 @@ from aiokafka.errors import KafkaError
 
 from retrolog.kafka_settings import KafkaTopic
 from retroscope.blockstore.files import StoreError
-from retroscope.blockstore.ledger import Ledger
 from retroscope.blockstore.store import Store
 from retroscope.ingest.core import NewerFrameError
 from retroscope.ingest.kafka.broker import Gauge, IngestError, ensure_topic
 from retroscope.ingest.kafka.faust_app import IngestApp
-from retroscope.ingest.kafka.partitions import UNREAD, Batch, Partitions, feed_name
+from retroscope.ingest.kafka.partitions import Batch, Partitions
 from retroscope.ingest.upkeep import Upkeep
 
 if TYPE_CHECKING:
@@ -40,7 +39,10 @@ _GAUGE_WAIT_S = 0.04
 _OUTAGE_S = 2.0  # a broker that answers more slowly than this was away
 _RECONNECT_S = 3.0  # how long clients then get to deliver what they held, before an empty partition means anything
 _RETRY_S = 1.0
+_WARN_S = 10.0
 _UPKEEP_S = 2.0
+_HANDOVER_S = 2 * DRAIN_S  # how long a finish waits for the partitions of a copy that may be stopping
+_LOG_APPEND_TIME = 1  # the type of a timestamp that the broker gave
 
 log = logging.getLogger(__name__)
 
@@ -66,20 +68,33 @@ class Ingest:
     """
 
     def __init__(
-        self, topic: KafkaTopic, store: Store, *, partitions: int = DEFAULT_PARTITIONS, retention_ns: int | None = None
+        self,
+        topic: KafkaTopic,
+        store: Store,
+        *,
+        partitions: int = DEFAULT_PARTITIONS,
+        retention_ns: int | None = None,
+        finish: bool = False,
     ) -> None:
-        """A missing topic will be created with that many partitions."""
+        """A missing topic will be created with that many partitions.
+
+        With `finish`, the topic must exist. `run` reads it to its end, seals it and returns, or else sets `unfinished`.
+        """
         self.counters = Counters()
         self.group = ""  # the consumer group, once it runs
-        self._topic, self._store, self._new_partitions = topic, store, partitions
+        self.unfinished = "it was stopped first" if finish else None  # why the topic was not sealed
+        self._topic, self._store, self._new_partitions, self._finish = topic, store, partitions, finish
         self._upkeep = Upkeep(store, retention_ns)
         self._partitions = Partitions(topic.name)
         self._assigned = False
+        self._shared_out = 0  # how many partitions the group had when it last gave this copy its share
+        self._shared_out_at_s = 0.0
+        self._made_anew = False  # since the consumer started
         self._failure: BaseException | None = None
         self._stop_asked = threading.Event()
         self._stopped_at: int | None = None  # by the store's clock
         self._give_up_at_s = float("inf")
-        self._trust_gauge_at_s = 0.0
+        self._trust_gauge_at_s = self._warn_at_s = 0.0
         self._full, self._room = asyncio.Event(), asyncio.Event()
         # Always the same thread, since the allocator keeps a commit's worth of memory for each that has made one.
         self._writer = ThreadPoolExecutor(1, "ingest-writer")
@@ -93,36 +108,41 @@ class Ingest:
 
     async def run(self) -> None:
         """Run until stopped, through outages of the broker and the store. Raises IngestError or StoreError."""
-        count = await ensure_topic(self._topic, self._new_partitions)
-        unread = {feed_name(self._topic.name, number): UNREAD for number in range(count)}
-        try:
-            await asyncio.to_thread(self._store.commit, {}, Ledger(feeds=unread))
-            await self._name_group()
-        except OSError as error:
-            raise StoreError(f"cannot write to the store: {error}") from error
-        try:
-            while not await self._read_in(self.group):
+        await ensure_topic(self._topic, None if self._finish else self._new_partitions)
+        async with AsyncExitStack() as stack:
+            stack.callback(self._writer.shutdown, wait=False)
+            gauge = Gauge(self._topic)
+            stack.push_async_callback(gauge.stop)
+            try:
+                await gauge.start()
+                await self._enter_partitions(gauge)
+                await self._name_group()
+            except KafkaError as error:
+                raise IngestError(f"cannot reach {self._topic}: {error}") from error
+            except OSError as error:
+                raise StoreError(f"cannot write to the store: {error}") from error
+            while not await self._read_in(self.group, gauge):
                 self.revoke()
-        finally:
-            self._writer.shutdown(wait=False)
         if isinstance(self._failure, NewerFrameError | KafkaError):
             raise IngestError(f"cannot go on reading {self._topic}: {self._failure}") from self._failure
         if self._failure:
             raise self._failure
 
-    async def _read_in(self, group: str) -> bool:
-        """Return True when stopped or failed, and False when the store turns out to have another group."""
+    async def _enter_partitions(self, gauge: Gauge) -> None:
+        """Show every partition in the ledger, unsealed, before any is read."""
+        await self._learn()
+        before = self._partitions.progress()
+        self._partitions.confirm(await gauge.first_listing(), before, now=self._store.clock())
+        await asyncio.to_thread(self._publish, self._partitions.seal(self._store.clock()))
+
+    async def _read_in(self, group: str, gauge: Gauge) -> bool:
+        """Return True when stopped or failed, and False when it takes a new consumer: for another group or topic."""
+        self._made_anew = False
         async with AsyncExitStack() as stack:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="retroscope-")))
             app = IngestApp(self._topic, self, group=group, scratch=scratch)
-            gauge = Gauge(self._topic)
-            stack.push_async_callback(gauge.stop)
             stack.push_async_callback(app.stop)
             stack.push_async_callback(self._cancel_tasks)
-            try:
-                await gauge.start()
-            except KafkaError as error:
-                raise IngestError(f"cannot reach {self._topic}: {error}") from error
             self._spawn("app", app.start)
             self._spawn("upkeep", self._keep_up)
             return await self._commit_until_stopped(app, gauge, group)
@@ -135,12 +155,13 @@ class Ingest:
 
     async def assign(self, numbers: set[int], *, of: int) -> None:
         await self._persist(self._learn)
-        self._partitions.assign(numbers, of=of, now=self._store.clock())
-        self._assigned, self.counters.partitions = True, len(numbers)
+        self._partitions.assign(numbers, now=self._store.clock())
+        self._shared_out, self._shared_out_at_s, self.counters.partitions = of, time.monotonic(), len(numbers)
+        self._assigned = True
         log.info("reading %d of the %d partitions of %s", len(numbers), of, self._topic)
 
     def revoke(self) -> None:
-        self._partitions.assign((), of=0, now=self._store.clock())
+        self._partitions.assign((), now=self._store.clock())
         self._assigned, self.counters.partitions, self.counters.lag = False, 0, None
 
     def positions(self) -> Mapping[int, int]:
@@ -156,9 +177,9 @@ class Ingest:
         if self._failure:
             return
         try:
-            written_at = int((record.timestamp or 0) * 1e9)
+            stored_at = round(record.timestamp * 1000) * 10**6 if record.timestamp_type == _LOG_APPEND_TIME else 0
             now = self._store.clock()
-            self._partitions.take(record.partition, record.offset, record.value, written_at=written_at, now=now)
+            self._partitions.take(record.partition, record.offset, record.value, stored_at=stored_at, now=now)
         except Exception as error:
             self._failure = error
 
@@ -177,26 +198,48 @@ class Ingest:
             self._failure = self._failure or app.crash_reason
             if self._failure and not isinstance(self._failure, NewerFrameError):
                 return True  # what was taken since the last commit cannot be trusted, and stays in Kafka
+            if self._made_anew:
+                # The consumer may hold records of either topic, and what it has not stored stays in Kafka.
+                return bool(self._failure) or began_s >= self._give_up_at_s
             if group != self.group and not self._failure and not self._stop_asked.is_set():
                 return False
+            has_share = self._assigned and self._shared_out == self._partitions.listing.partitions
+            if self._assigned and not has_share:
+                self._spawn("share", lambda: app.expect_partitions(self._partitions.listing.partitions))
+            finished = self._finish and has_share and self._may_finish()
             drained = self._stopped_at is not None and self._partitions.drained_since(self._stopped_at)
-            last = bool(self._failure) or (drained and self._assigned) or began_s >= self._give_up_at_s
+            last = finished or bool(self._failure) or (drained and has_share) or began_s >= self._give_up_at_s
             if last or self._partitions.has_records or began_s - sealed_s >= IDLE_COMMIT_S:
                 sealed_s = began_s
-                await self._commit(app, last=last)
+                await self._commit(app, last=last, finished=finished)
+            if finished:
+                self.unfinished = None
         return True
 
-    async def _commit(self, app: IngestApp, *, last: bool) -> None:
+    def _may_finish(self) -> bool:
+        """Tell whether the topic can be sealed now. Stop if it never can."""
+        if self._failure or self._stop_asked.is_set():
+            return False
+        held = self._shared_out - self.counters.partitions
+        if held and time.monotonic() - self._shared_out_at_s > _HANDOVER_S:
+            self.unfinished = f"another copy of ingest holds {held} of its {self._shared_out} partitions"
+            self.stop()
+        return self._partitions.at_end
+
+    async def _commit(self, app: IngestApp, *, last: bool, finished: bool) -> None:
         """The one place that orders a commit: poison, then blocks, then their manifest, and only then offsets."""
         lag = self._partitions.lag if self._assigned else None
-        batch = self._partitions.seal(self._store.clock(), stopped_at=self._stopped_at if last else None)
+        stopped_at = self._stopped_at if last else None
+        batch = self._partitions.seal(self._store.clock(), stopped_at=stopped_at, finished=finished)
         self._room.set()
-        if not batch.ledger.feeds:
+        if not (batch.ledger.feeds or batch.intake):
             self.counters.lag = lag
             return
         await self._persist(lambda: asyncio.wrap_future(self._writer.submit(self._publish, batch)))
         self._count(batch, lag)
         offsets = {number: feed.next_offset for number, feed in batch.feeds.items()}
+        if not offsets:
+            return
         if last:
             await self._cancel_tasks("offsets")
         task = self._spawn("offsets", lambda: self._commit_offsets(app, offsets))
@@ -239,13 +282,24 @@ class Ingest:
     # Work in the background.
 
     async def _measure(self, gauge: Gauge) -> None:
-        positions, asked_at, began_s = self._partitions.positions(), self._store.clock(), time.monotonic()
-        extents = await gauge.extents(positions)
-        if len(extents) < len(positions) or time.monotonic() - began_s > _OUTAGE_S:
-            log.warning("%s is slow to answer, or out of reach", self._topic)
-            self._trust_gauge_at_s = time.monotonic() + _RECONNECT_S
-        elif began_s >= self._trust_gauge_at_s:
-            self._partitions.measure(extents, asked_at=asked_at, positions=positions)
+        """Ask where the partitions end, and then whether those were still all the partitions of the same topic."""
+        partitions, clock = self._partitions, self._store.clock
+        positions, asked_at, began_s = partitions.positions(), clock(), time.monotonic()
+        extents = await gauge.extents(positions, _OUTAGE_S)
+        trusted = len(extents) == len(positions) and began_s >= self._trust_gauge_at_s
+        partitions.measure(extents if trusted else {}, asked_at=asked_at, positions=positions, now=clock())
+        before = partitions.progress()
+        listing = await gauge.listing()
+        if listing and not partitions.confirm(listing, before, now=clock()):
+            log.warning("%s was made anew, and will be read from its start", self._topic)
+            self._made_anew = True
+        elif not listing or len(extents) < len(positions) or time.monotonic() - began_s > _OUTAGE_S:
+            if began_s >= self._warn_at_s:
+                log.warning("%s is slow to answer, out of reach, or deleted", self._topic)
+                self._warn_at_s = began_s + _WARN_S
+        else:
+            return
+        self._trust_gauge_at_s = time.monotonic() + _RECONNECT_S
 
     async def _learn(self) -> None:
         self._partitions.learn((await asyncio.to_thread(self._store.snapshot)).ledger)

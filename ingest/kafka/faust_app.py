@@ -27,7 +27,6 @@ from retrolog.kafka_settings import KafkaTopic
 _SESSION_S = 6.0  # how soon a killed peer's partitions are taken over; by default, brokers allow no less
 _CONNECT_S = 10.0
 _LEAVE_S = 2.0
-_METADATA_AGE_MS = 10_000  # how soon new partitions are noticed
 _FETCH_RECORDS = 64  # of up to a megabyte each
 _FAUST_LOG = logging.getLogger("faust")  # a subclass would otherwise log Faust's messages under this module's name
 
@@ -124,6 +123,14 @@ class _Consumer(driver.Consumer):
         commit = self._thread._ensure_consumer().commit(offsets)
         await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(commit, self._thread.thread_loop))
 
+    async def expect_partitions(self, count: int) -> None:
+        await self._thread.call_thread(self._refresh, count)
+
+    async def _refresh(self, count: int) -> None:
+        client = self._thread._ensure_consumer()
+        if len(client.partitions_for_topic(self.app.source) or ()) != count:
+            client._client.force_metadata_update()  # the consumer joins the group again when it sees the change
+
     def verify_event_path(self, now: float, tp: TP) -> None:
         """Do nothing, where Faust would crash the app over a partition that has no position yet."""
 
@@ -152,7 +159,6 @@ class IngestApp(faust.App):
             broker_heartbeat_interval=0.5,
             broker_max_poll_records=_FETCH_RECORDS,
             consumer_auto_offset_reset="earliest",
-            consumer_metadata_max_age_ms=_METADATA_AGE_MS,
             datadir=scratch,
             env={},  # otherwise variables as common as APP_VERSION and BROKER_URL would beat these arguments
             key_serializer="raw",
@@ -182,6 +188,11 @@ class IngestApp(faust.App):
         """Set the group's offsets. Raises KafkaError in a rebalance."""
         assert isinstance(self.consumer, _Consumer)
         await self.consumer.commit_positions(positions)
+
+    async def expect_partitions(self, count: int) -> None:
+        """Have the group share out the partitions anew, if the consumer knows of another number of them."""
+        assert isinstance(self.consumer, _Consumer)
+        await self.consumer.expect_partitions(count)
 
 
 def _credentials(security: Mapping[str, Any]) -> faust.SASLCredentials | faust.SSLCredentials | None:

@@ -129,6 +129,8 @@ class Feed(Struct, frozen=True, order=True):
     stopped: bool = False  # its reader stopped cleanly, with nothing left to read
     set_aside: int = 0  # poison records so far
     sealed: bool = False  # it was read to its end, and nothing more will be logged to it
+    topic_id: str = ""  # Kafka's id of the topic that `next_offset` counts in, where that is known
+    gone: bool = False  # it is sealed because the topic was made anew without this partition
 
 
 class Retirement(Struct, frozen=True, order=True, omit_defaults=True):

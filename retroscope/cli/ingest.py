@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from retroscope.cli.options import Host, Retention, StoreUrl, TokenFile, listen, port_option
-from retroscope.cli.status import Refused
+from retroscope.cli.status import Finished, Refused, Status
 
 if TYPE_CHECKING:
     from retroscope.ingest.kafka.agents import Ingest
@@ -24,20 +25,23 @@ def ingest(
     store: StoreUrl,
     partitions: Partitions = 8,
     retention: Retention = None,
+    finish: Annotated[
+        bool, typer.Option("--finish", help="Read the topic to its end, record that no more will come, and exit.")
+    ] = False,
     metrics_port: Annotated[int | None, port_option("Serve /metrics and /healthz on this port.")] = None,
     host: Host = "127.0.0.1",
     token_file: TokenFile = None,
 ) -> None:
     """Store what clients log to a Kafka topic.
 
-    It runs until SIGTERM or Ctrl-C. Start more copies to share the work. TLS and SASL settings come from
-    RETROLOG_KAFKA_* variables.
+    Without --finish, it runs until SIGTERM or Ctrl-C. Start more copies to share the work. TLS and SASL settings come
+    from RETROLOG_KAFKA_* variables.
     """
     import asyncio
 
     from retroscope.output.text import count
 
-    running = make_ingest(source, store, partitions, retention)
+    running = make_ingest(source, store, partitions, retention, finish=finish)
     log_to_stderr()
     with contextlib.ExitStack() as stack:
         if metrics_port is not None:
@@ -48,9 +52,12 @@ def ingest(
     done = running.counters
     poison = f", and set aside {count(done.poison, 'record')}" if done.poison else ""
     print(f"stored {count(done.events, 'event')} from {count(done.frames, 'frame')}{poison}")
+    if running.unfinished:
+        print(f"the topic was not sealed, because {running.unfinished}", file=sys.stderr)
+        raise Finished(Status.INCOMPLETE)
 
 
-def make_ingest(source: str, store: str, partitions: int, retention_ns: int | None) -> Ingest:
+def make_ingest(source: str, store: str, partitions: int, retention_ns: int | None, *, finish: bool = False) -> Ingest:
     from retrolog.kafka_settings import parse_topic
     from retroscope.blockstore.store import Store
     from retroscope.ingest.kafka.agents import Ingest
@@ -59,7 +66,9 @@ def make_ingest(source: str, store: str, partitions: int, retention_ns: int | No
         topic = parse_topic(source)
     except ValueError as error:
         raise Refused(str(error)) from error
-    return Ingest(topic, Store.open(store, create=True), partitions=partitions, retention_ns=retention_ns)
+    return Ingest(
+        topic, Store.open(store, create=True), partitions=partitions, retention_ns=retention_ns, finish=finish
+    )
 
 
 async def _until_signal(running: Ingest) -> None:
