@@ -71,12 +71,28 @@ def _client_s(folder: Path, calls: Callable[[retrolog.Log], None]) -> float:
     """Return the cost of one call, from `connect` until `close` has made every frame durable."""
 
     def work() -> None:
-        node = retrolog.connect(folder, "n1")
+        node = retrolog.connect(folder, "n1", durable=False)
         calls(node.log("setd"))
         if not node.close(60) or node.stats() != retrolog.Stats():
             raise RuntimeError(f"the client did not deliver everything: {node.stats()}")
 
     return _cpu_s(work) / _CALLS
+
+
+def _durable_s(folder: Path) -> float:
+    """Return the cost of one call that appends its own frame. Like `logging`, it leaves the rest to the page cache."""
+    calls = _CALLS // 5
+    with retrolog.connect(folder, "n1", durable=True) as node:
+        log = node.log("setd")
+
+        def work() -> None:
+            for i in range(calls):
+                log.set("vr1", i)
+
+        cost_s = _cpu_s(work) / calls
+    if node.stats() != retrolog.Stats():
+        raise RuntimeError(f"the client did not deliver everything: {node.stats()}")
+    return cost_s
 
 
 def _large_frames() -> list[bytes]:
@@ -108,12 +124,16 @@ def run() -> list[Figure]:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             costs = [_client_s(folder / "client", calls) for calls in cases.values()]
-            rounds.append((_logging_s(folder), _cpu_s(partial(_ingest, frames, folder / "store")), *costs))
-    logging_s, ingest_s, *costs = map(min, zip(*rounds, strict=True))
+            ingest_s = _cpu_s(partial(_ingest, frames, folder / "store"))
+            rounds.append((_logging_s(folder), _durable_s(folder / "durable"), ingest_s, *costs))
+    logging_s, durable_s, ingest_s, *costs = map(min, zip(*rounds, strict=True))
     return [
         *(
             Figure(f"log.set of {case}: cheaper than logging.info to a file by", logging_s / cost_s, "x", at_least=8)
             for case, cost_s in zip(cases, costs, strict=True)
+        ),
+        Figure(
+            "durable log.set of an int: cheaper than logging.info to a file by", logging_s / durable_s, "x", at_least=1
         ),
         Figure("log.set of an int, background work included", costs[0] * 1e9, "ns of CPU"),
         Figure(

@@ -1,14 +1,26 @@
-"""A node's latest watermark on disk, so that its next run starts above it even if the wall clock was set back."""
+"""A node's trail on disk, so that its next run starts above its watermark even if the wall clock was set back.
+
+The file holds the watermark, its CRC-32, the rest of the trail, and the CRC-32 of all that.
+"""
 
 from __future__ import annotations
 
 import hashlib
+import io
 import os
+import struct
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-_STAMP_BYTES = 8
+from retrolog.trail import MAX_LEAPS, Trail
+
+_WATERMARK = struct.Struct("<qI")
+_STAMP = struct.Struct("<q")
+_TRAIL = struct.Struct(f"<qIqq{MAX_LEAPS}q")
+_FILE_BYTES = _TRAIL.size + 4
+_NO_LEAPS = (0,) * MAX_LEAPS
 
 
 def clock_file_in(folder: Path, node: str) -> Path:
@@ -21,33 +33,67 @@ def user_clock_file(url: str, node: str) -> Path:
     return clock_file_in(Path(state).absolute() / "retrolog", f"{url!r} {node}")
 
 
-def read_watermark(path: Path) -> int:
-    """Return 0 if there is none that can be trusted."""
-    with suppress(OSError):
-        return _decode(path.read_bytes())
-    return 0
+class ClockFile:
+    def __init__(self, path: Path, is_stranded: Callable[[int], bool]) -> None:
+        self._path = path
+        self._is_stranded = is_stranded
+        self._file: io.FileIO | None = None
+        self._written: bytes | None = None
+        self._others_write = 0  # the last write of the other runs that share the file
+
+    def read(self) -> Trail:
+        """Return an empty trail if there is none that can be trusted."""
+        with suppress(OSError), self._path.open("rb") as file:
+            return _decode(file.read(_FILE_BYTES))
+        return Trail()
+
+    def save(self, trail: Trail) -> None:
+        """Lowers only a watermark that is stranded, since forked children share the file with their parent."""
+        # Written in place: a full disk still has room for that.
+        file = self._file or self._open()
+        file.seek(0)
+        found = file.read(_FILE_BYTES)
+        if found != self._written:
+            saved = _decode(found)
+            if saved.last <= trail.last:
+                self._others_write = saved.last_write
+            elif self._is_stranded(trail.last) or not self._is_stranded(saved.last):
+                return
+        elif trail.last < _STAMP.unpack_from(found)[0] and not self._is_stranded(_STAMP.unpack_from(found)[0]):
+            return
+        last_write = self._others_write if trail.last_write < self._others_write <= trail.last else trail.last_write
+        self._written = data = _encode(trail, last_write)
+        file.seek(0)
+        file.write(data)
+
+    def close(self) -> None:
+        """The next `save` opens the file again."""
+        file, self._file = self._file, None
+        if file:
+            file.close()
+
+    def _open(self) -> io.FileIO:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        file = io.FileIO(self._path, "r+", opener=lambda path, flags: os.open(path, flags | os.O_CREAT, 0o666))
+        if self._file:  # a signal handler came first
+            file.close()
+        self._file = self._file or file
+        return self._file
 
 
-def raise_watermark(path: Path, watermark: int) -> None:
-    """Never lowers it, since forked children share the file with their parent."""
-    # Written in place: a full disk still has room for that.
-    flags = os.O_RDWR | os.O_CREAT
-    try:
-        descriptor = os.open(path, flags, 0o666)
-    except FileNotFoundError:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(path, flags, 0o666)
-    with os.fdopen(descriptor, "r+b", buffering=0) as file:
-        if _decode(file.read(len(_encode(0)))) < watermark:
-            file.seek(0)
-            file.write(_encode(watermark))
+def _encode(trail: Trail, last_write: int) -> bytes:
+    leaps = (trail.leaps + _NO_LEAPS)[:MAX_LEAPS]
+    data = _TRAIL.pack(trail.last, zlib.crc32(_STAMP.pack(trail.last)), last_write, trail.first, *leaps)
+    return data + zlib.crc32(data).to_bytes(4, "little")
 
 
-def _encode(watermark: int) -> bytes:
-    stamp = watermark.to_bytes(_STAMP_BYTES, "little")
-    return stamp + zlib.crc32(stamp).to_bytes(4, "little")
-
-
-def _decode(data: bytes) -> int:
-    watermark = int.from_bytes(data[:_STAMP_BYTES], "little")
-    return watermark if data.startswith(_encode(watermark)) else 0
+def _decode(data: bytes) -> Trail:
+    if len(data) < _WATERMARK.size:
+        return Trail()
+    last, checksum = _WATERMARK.unpack_from(data)
+    if checksum != zlib.crc32(data[: _STAMP.size]):
+        return Trail()
+    if data[_TRAIL.size :] != zlib.crc32(data[: _TRAIL.size]).to_bytes(4, "little"):
+        return Trail(last, last_write=last, first=last)  # a watermark alone, so any stamp may have been a write
+    _, _, last_write, first, *leaps = _TRAIL.unpack_from(data)
+    return Trail(last, last_write, first, tuple(filter(None, leaps)))

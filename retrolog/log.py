@@ -16,6 +16,7 @@ from retrolog.steps import (
     Variable,
     Write,
     as_name,
+    as_ttl_ns,
     kind_and_value,
     payload_bytes,
 )
@@ -25,18 +26,21 @@ _MAX_CACHED_OPS = 10_000
 
 
 class Log:
-    """Comes from `Node.log`. No method raises or waits for I/O: what cannot be logged is declared as a gap."""
+    """Comes from `Node.log`. No method raises: what cannot be logged is declared as a gap."""
 
     def __init__(self, pump: Pump, name: str | None) -> None:
         self._pump = pump
         self._name = name
         self._forget_ops()
 
-    def set(self, name: str, value: Any, *, key: str | int | None = None) -> None:
-        """Write a copy of the value to a variable, or to one of its keys. None unsets it."""
+    def set(self, name: str, value: Any, *, key: str | int | None = None, ttl_s: float | None = None) -> None:
+        """Write a copy of the value to a variable, or to one of its keys. None unsets it.
+
+        With `ttl_s`, it is unset that many seconds later, unless it has been written again by then.
+        """
         # A scalar for a variable that has held its kind needs no copy, and calls to check it would double its cost.
         op, size_bytes, kind = None, WRITE_BYTES, type(value)
-        if type(name) is str:
+        if ttl_s is None and type(name) is str:
             if kind is int:
                 op = self._ints.get(name) if INT_MIN <= value <= INT_MAX else None
             elif kind is float:
@@ -54,7 +58,7 @@ class Log:
             if type(key) is str and key.isascii() and (length := len(key)) <= MAX_NAME_BYTES:
                 self._pump.recorder.record(op, key, value, size_bytes + length)
                 return
-        self._write(name, key, value, None)
+        self._write(name, key, value, None, ttl_s)
 
     def unset(self, name: str, *, key: str | int | None = None) -> None:
         self._write(name, key, None, None)
@@ -67,7 +71,15 @@ class Log:
         """Take a member out of the set that a variable holds, if it is there."""
         self._write(name, key, member, "remove")
 
-    def update(self, values: Mapping[str, Any] | None = None, /, *, key: str | int | None = None, **more: Any) -> None:
+    def update(
+        self,
+        values: Mapping[str, Any] | None = None,
+        /,
+        *,
+        key: str | int | None = None,
+        ttl_s: float | None = None,
+        **more: Any,
+    ) -> None:
         """Write several variables in one step: no cut holds some of them without the others."""
         if not self._pump.recorder.recording:
             return
@@ -76,7 +88,7 @@ class Log:
         except Exception as error:
             self._pump.recorder.record(*self._doubt(None, BAD_KEY, error), WRITE_BYTES)
             return
-        prepared = (self._prepare(name, key, value, None) for name, value in named.items())
+        prepared = (self._prepare(name, key, value, None, ttl_s) for name, value in named.items())
         writes = list({write[0].variable: write for write in prepared}.values())
         size_bytes = sum(op.column_bytes + payload_bytes(its_key, value) for op, its_key, value in writes)
         if size_bytes > MAX_STEP_BYTES:
@@ -85,12 +97,12 @@ class Log:
         if writes:
             self._pump.recorder.record(ATOMIC, None, writes, size_bytes)
 
-    def _write(self, name: Any, key: Any, value: Any, change: Change | None) -> None:
+    def _write(self, name: Any, key: Any, value: Any, change: Change | None, ttl_s: Any = None) -> None:
         if self._pump.recorder.recording:
-            op, key, value = self._prepare(name, key, value, change)
+            op, key, value = self._prepare(name, key, value, change, ttl_s)
             self._pump.recorder.record(op, key, value, op.column_bytes + payload_bytes(key, value))
 
-    def _prepare(self, name: Any, key: Any, value: Any, change: Change | None) -> Write:
+    def _prepare(self, name: Any, key: Any, value: Any, change: Change | None, ttl_s: Any) -> Write:
         good_name: str | None = None
         good_key: Any = BAD_KEY
         try:
@@ -99,30 +111,31 @@ class Log:
             good_name = as_name(name)
             good_key = None if key is None else as_name(key)
             kind, value = kind_and_value(value, member=change is not None)
+            ttl_ns = as_ttl_ns(ttl_s)
         except Exception as error:  # the host's own classes run here, and may raise anything
             return self._doubt(good_name, good_key, error)
-        return self._op(good_name, kind, change), good_key, value
+        return self._op(good_name, kind, change, 0 if kind == "unset" else ttl_ns), good_key, value
 
     def _doubt(self, name: str | None, key: Any, error: Exception) -> Write:
         stats = self._pump.stats
         stats.bad_values += 1
         reason = error.args[0] if type(error) is ValueError and error.args else None
         stats.last_error = f"cannot log {name!r}: {reason if type(reason) is str else type(error).__name__}"
-        return self._op(name, None, None), key, None
+        return self._op(name, None, None, 0), key, None
 
-    def _op(self, name: str | None, kind: Kind | None, change: Change | None) -> Op:
-        op = self._ops.get((name, kind, change))
+    def _op(self, name: str | None, kind: Kind | None, change: Change | None, ttl_ns: int) -> Op:
+        op = self._ops.get((name, kind, change, ttl_ns))
         if op is None:
             if len(self._ops) >= _MAX_CACHED_OPS:
                 self._forget_ops()
-            op = self._ops[name, kind, change] = Op(Variable(self._name, name), kind, change)
+            op = self._ops[name, kind, change, ttl_ns] = Op(Variable(self._name, name), kind, change, ttl_ns)
             scalars = {"int": self._ints, "float": self._floats, "bool": self._bools, "text": self._texts}
-            if name is not None and kind in scalars and change is None:
+            if name is not None and kind in scalars and change is None and not ttl_ns:
                 scalars[kind][name] = op
         return op
 
     def _forget_ops(self) -> None:
-        self._ops: dict[tuple[str | None, Kind | None, Change | None], Op] = {}
+        self._ops: dict[tuple[str | None, Kind | None, Change | None, int], Op] = {}
         self._ints: dict[str, Op] = {}
         self._floats: dict[str, Op] = {}
         self._bools: dict[str, Op] = {}

@@ -20,6 +20,18 @@ class Losses:
         # Since when each key has held a value that could not be logged.
         self._doubts: dict[tuple[Variable, Any], int] = {}
 
+    def __bool__(self) -> bool:
+        return bool(self._ended or self._doubts)
+
+    def copy(self) -> Losses:
+        twin = Losses()
+        twin._ended, twin._doubts = self._ended.copy(), self._doubts.copy()
+        return twin
+
+    def rewind(self, now: int) -> None:
+        """The clock is set back to `now`, and what is in doubt is so from then on."""
+        self._doubts = {where: min(start, now) for where, start in self._doubts.items()}
+
     def add(self, losses: Iterable[Loss]) -> None:
         self._ended = _widened([*self._ended, *losses])
 

@@ -6,38 +6,43 @@ import dataclasses
 import time
 from typing import Self, TypeVar
 
-from retrolog.clockfile import read_watermark
 from retrolog.lifecycle import CLOSE_TIMEOUT_S
 from retrolog.log import Log
-from retrolog.pump import Pump, Settings, Stats
+from retrolog.pump import Pump, Stats
 from retrolog.steps import as_name
 from retrolog.tokens import TOKEN_LENGTH, parse_token
 
 Message = TypeVar("Message", str, bytes)
 
-_ANNOUNCE_S = 0.5
-
 
 class Node:
-    """Comes from `connect`. No method raises, and only `flush` and `close` wait."""
+    """Comes from `connect`. No method raises."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.name = settings.node
-        after = read_watermark(settings.destination.clock_file) if settings.destination else 0
-        self._pump = Pump(settings, after=after)
+    def __init__(self, pump: Pump) -> None:
+        self._pump = pump
         self._logs: dict[str, Log] = {}
-        self._pump.announce(_ANNOUNCE_S)
+        pump.announce()
+
+    @property
+    def name(self) -> str:
+        """The node's name in queries. If none was given, a forked child has one of its own."""
+        return self._pump.name
 
     def log(self, name: str) -> Log:
-        """Open a log. If the name is refused, each write to the result is declared as a gap."""
+        """Open a log, which the first time waits up to 0.5 s for a frame with its name to arrive.
+
+        If the name is refused, each write to the result is declared as a gap.
+        """
         try:
             name = as_name(name)
-            if name not in self._logs:
-                self._pump.open_log(name)
-                self._logs.setdefault(name, Log(self._pump, name))
+            if name in self._logs:
+                return self._logs[name]
+            self._pump.open_log(name)
         except Exception:
             return Log(self._pump, None)
-        return self._logs[name]
+        if self._pump.started:  # a kill casts doubt only on the logs that the store has heard of
+            self._pump.announce()
+        return self._logs.setdefault(name, Log(self._pump, name))
 
     def send(self) -> str:
         """Return a token for one outgoing message: 37 ASCII characters that are safe in a header, a URL or JSON."""
@@ -66,9 +71,7 @@ class Node:
 
     def close(self, timeout_s: float = CLOSE_TIMEOUT_S) -> bool:
         """Say goodbye and flush. Afterwards logging does nothing, and the clock still propagates."""
-        deadline_s = time.monotonic() + timeout_s
-        self._pump.say_goodbye(deadline_s)
-        return self._pump.flush(deadline_s)
+        return self._pump.close(time.monotonic() + timeout_s)
 
     def stats(self) -> Stats:
         return dataclasses.replace(self._pump.stats, dropped_events=self._pump.framer.dropped_events)

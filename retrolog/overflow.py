@@ -16,6 +16,7 @@ from retrolog.steps import ATOMIC, RECEIPT, Op, Steps, Variable, group_by_op, pa
 from retrolog.values import pack
 
 _WRITE_BYTES = 600  # what Python spends on a kept write, beside its names and its value
+_OP_BYTES = 200  # and on its op, which it shares with no other if each write has a ttl of its own
 _MAX_FORGOTTEN = 50  # past this many variables, all are in doubt
 
 _Kept = tuple[int, Op, Any, Any, int]  # stamp, op, key, value, size in bytes
@@ -68,6 +69,7 @@ class Overflow:
             self._room_bytes += sum(write[4] for write in writes.values())
             writes = {}
         size_bytes = _WRITE_BYTES + text_bytes(variable.name or "") + payload_bytes(key, value) + len(member or b"")
+        size_bytes += _OP_BYTES if op.ttl_ns else 0
         if size_bytes <= self._room_bytes:
             self._room_bytes -= size_bytes
             writes[member] = stamp, op, key, value, size_bytes

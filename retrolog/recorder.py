@@ -10,7 +10,8 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from retrolog.steps import RECEIPT, REFUSAL, STEP_ITEMS, WRITE_BYTES, Op, Steps
+from retrolog.steps import RECEIPT, REFUSAL, REWIND, STEP_ITEMS, WRITE_BYTES, Op, Steps
+from retrolog.trail import is_stranded
 
 _RECEIPT_BYTES = 33
 
@@ -30,13 +31,13 @@ class Recorder:
         self.backlog_bytes = 0  # about what the waiting steps will take in frames
         self.backlog_limit_bytes = 0
         self._on_backlog = on_backlog
-        self._wall_ns = wall_ns
+        self.wall_ns = wall_ns
         self._max_skew_ns = max_skew_ns
-        self._steps: Steps = []
+        self.steps: Steps = []  # others may only read it, and delete from its front
         self._lock = threading.RLock()  # a debugger, or a build without the GIL, can still come between two lines
 
     def tick(self) -> int:
-        wall = self._wall_ns()
+        wall = self.wall_ns()
         wall -= wall % 1000
         with self._lock:
             stamp = self.last = wall if wall > self.last else self.last + 1
@@ -47,19 +48,32 @@ class Recorder:
         if not self.recording:
             return 0
         step = [0, op, key, value]  # made first, since making it may run finalizers that log
-        wall = self._wall_ns()
+        wall = self.wall_ns()
         wall -= wall % 1000
         with self._lock:
             stamp = step[0] = self.last = wall if wall > self.last else self.last + 1
-            self._steps += step
+            self.steps += step
             self.backlog_bytes += size_bytes
         if self.backlog_bytes > self.backlog_limit_bytes:
             self._on_backlog()
         return stamp
 
+    def rewind(self, system_ns: int = 0) -> bool:
+        """Set the clock back to the wall clock if it is stranded ahead of that and of the system's, and tell if so."""
+        wall = self.wall_ns()
+        if not is_stranded(self.last, wall=wall, system=system_ns, max_skew_ns=self._max_skew_ns):
+            return False
+        wall -= wall % 1000
+        step = [0, REWIND, None, wall]
+        with self._lock:
+            step[0], self.last = self.last + 1, wall
+            if self.recording:
+                self.steps += step
+        return True
+
     def _adopt(self, sent: int) -> bool:
         """Move the clock up to a peer's stamp, unless that would put it too far ahead of the wall clock."""
-        if sent > self._wall_ns() + self._max_skew_ns and sent > self.last:
+        if sent > self.wall_ns() + self._max_skew_ns and sent > self.last:
             return False
         with self._lock:
             self.last = sent if sent > self.last else self.last
@@ -70,12 +84,14 @@ class Recorder:
         adopted = self._adopt(sent)
         if not adopted:
             self.record(REFUSAL, None, sent, WRITE_BYTES)
-        self.record(RECEIPT, sender, sent, _RECEIPT_BYTES)
+        if 0 < self.record(RECEIPT, sender, sent, _RECEIPT_BYTES) <= sent and adopted:  # a rewind came in between
+            adopted = False
+            self.record(REFUSAL, None, sent, WRITE_BYTES)
         return adopted
 
     def take(self, count: int) -> Steps:
         """Hand over up to that many of the oldest steps. One reader at a time may do so, without the lock."""
-        steps = self._steps[: count * STEP_ITEMS]
-        del self._steps[: len(steps)]
-        self.backlog_bytes = len(self._steps) // STEP_ITEMS * WRITE_BYTES
+        steps = self.steps[: count * STEP_ITEMS]
+        del self.steps[: len(steps)]
+        self.backlog_bytes = len(self.steps) // STEP_ITEMS * WRITE_BYTES
         return steps

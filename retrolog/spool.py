@@ -7,6 +7,7 @@ import io
 import os
 import re
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from retrolog.clockfile import clock_file_in
@@ -22,48 +23,60 @@ SEGMENT_LIFE_S = 600
 ABANDONED_AFTER_S = 3600
 
 
-def spool_destination(store: Path, node: str) -> Destination:
-    """Raises OSError if the folder cannot be made or written."""
+def make_spool(store: Path) -> Path:
+    """Return the spool's folder. Raises OSError if it cannot be made or written."""
     folder = store.absolute() / SPOOL
     folder.mkdir(parents=True, exist_ok=True)
     if not os.access(folder, os.W_OK | os.X_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(folder))
-    return Destination(lambda run_id: SpoolWriter(folder, run_id), clock_file_in(folder, node))
+    return folder
+
+
+def spool_destination(folder: Path, node: str) -> Destination:
+    return Destination(lambda run_id: SpoolWriter(folder, run_id), clock_file_in(folder, node), folder)
 
 
 class SpoolWriter:
+    """A signal handler may call `send` in the middle of a `send`, and `confirm` may run beside it on any thread."""
+
     def __init__(self, folder: Path, run_id: str) -> None:
         self._folder = folder
         self._run_id = run_id
         self._segments = 0
+        self._synced_segments = 0  # their names are durable, and the content of all but the last
         self._file: io.FileIO | None = None
         self._opened_at_s = 0.0
-        self._whole_bytes = 0  # where the last whole frame ends
-        self._torn = False  # a write failed after that point
-        self._entry_synced = False
+        self._whole_bytes = 0
+        self._rest = b""  # of a frame of which only a part fitted on the disk
 
     def send(self, frame: bytes) -> bool:
-        file = self._segment()
-        # After a full disk, the same frame is written again over the part of it that fitted.
-        self._torn = True
-        file.seek(self._whole_bytes)
-        rest = memoryview(frame)
-        while rest:
-            rest = rest[file.write(rest) :]
-        self._torn = False
-        self._whole_bytes += len(frame)
-        # A process that was suspended for long may have written to a segment that a reader has deleted.
-        if os.fstat(file.fileno()).st_nlink == 0:
+        file = self._file
+        if file is None or (self._is_spent() and not self._rest):
+            file = self._next_segment()
+        try:
+            rest = self._rest or frame
+            while rest := rest[file.write(rest) :]:
+                self._rest = rest
+            self._rest = b""
+            self._whole_bytes += len(frame)
+            # A process that was suspended for long may have written to a segment that a reader has deleted.
+            if os.fstat(file.fileno()).st_nlink:
+                return True
+        except ValueError:
+            if not file.closed:  # else a signal handler has gone on to the next segment
+                raise
+        if file is self._file:
             self.close()
-            return False
-        return True
+        return False
 
     def confirm(self, timeout_s: float) -> bool:
-        if self._file:
-            os.fsync(self._file.fileno())
-            if not self._entry_synced and os.name == "posix":
-                sync_folder(self._folder)
-            self._entry_synced = True
+        segments, synced = self._segments, self._synced_segments
+        for number in range(max(synced - 1, 0), segments):
+            with suppress(FileNotFoundError), io.FileIO(self._path(number), "r+") as file:  # else it has been stored
+                os.fsync(file.fileno())
+        if segments > synced and os.name == "posix":
+            sync_folder(self._folder)
+        self._synced_segments = segments
         return True
 
     def close(self) -> None:
@@ -71,14 +84,21 @@ class SpoolWriter:
         if file:
             file.close()
 
-    def _segment(self) -> io.FileIO:
-        spent = self._whole_bytes >= SEGMENT_BYTES or abs(time.time() - self._opened_at_s) > SEGMENT_LIFE_S
-        if spent and not self._torn:
-            self.confirm(0)
-            self.close()
-        if self._file is None:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            self._file = io.FileIO(self._folder / f"{self._run_id}-{self._segments:010}.frames", "x")
-            self._segments += 1
-            self._opened_at_s, self._whole_bytes, self._entry_synced = time.time(), 0, False
-        return self._file
+    def _is_spent(self) -> bool:
+        is_old = abs(time.time() - self._opened_at_s) > SEGMENT_LIFE_S
+        return self._whole_bytes >= SEGMENT_BYTES or (is_old and self._whole_bytes > 0)
+
+    def _next_segment(self) -> io.FileIO:
+        number, now_s = self._segments, time.time()
+        self._folder.mkdir(parents=True, exist_ok=True)
+        spare: io.FileIO | None
+        file = spare = io.FileIO(self._path(number), "a")
+        if self._segments == number:  # else a signal handler came first
+            spare, self._file = self._file, file
+            self._segments, self._opened_at_s, self._whole_bytes = number + 1, now_s, 0
+        if spare:
+            spare.close()
+        return file
+
+    def _path(self, number: int) -> Path:
+        return self._folder / f"{self._run_id}-{number:010}.frames"

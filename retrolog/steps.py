@@ -11,13 +11,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from retrolog.frame import MAX_NAME_BYTES, Change, Column, Kind, Receipts
+from retrolog.frame import MAX_NAME_BYTES, MAX_TTL_NS, Change, Column, Kind, Receipts
 from retrolog.values import INT_MAX, INT_MIN, MAX_VALUE_BYTES, pack, pack_within_limits, plain
 
 STEP_ITEMS = 4
 WRITE_BYTES = 16  # a stamp and a number
 MAX_STEP_BYTES = 512 * 1024
 _COLUMN_BYTES = 100  # a column's field names and lengths
+_CODES = {"bool": "?", "int": "q", "float": "d"}
+_PACK_ONE = {kind: struct.Struct(f"<{code}").pack for kind, code in _CODES.items()}
 
 Steps = list[Any]
 Groups = dict["Op", list[Any]]  # for each op, three items a write: stamp, key, value
@@ -33,19 +35,23 @@ class Variable(NamedTuple):
 class Op:
     """What a step does. Ops are compared by identity, which hashes several times faster than their fields would."""
 
-    __slots__ = ("change", "column_bytes", "kind", "variable")
+    __slots__ = ("change", "column_bytes", "kind", "ttl_ns", "variable")
 
-    def __init__(self, variable: Variable | None = None, kind: Kind | None = None, change: Change | None = None):
+    def __init__(
+        self, variable: Variable | None = None, kind: Kind | None = None, change: Change | None = None, ttl_ns: int = 0
+    ) -> None:
         self.variable = variable
         self.kind = kind  # None with a variable: a write whose value could not be logged
         self.change = change
+        self.ttl_ns = ttl_ns
         # No less than what a column of its own adds to a frame, beside its writes.
         self.column_bytes = _COLUMN_BYTES + sum(text_bytes(name or "") for name in variable or ())
 
 
 Write = tuple[Op, Any, Any]  # with its key and its value
 
-MARK = Op()  # moves the watermark
+MARK = Op()  # moves the watermark; the value is None, or a ticket by which to wait for its frame
+REWIND = Op()  # the last step before the clock is set back; the value is the wall clock's time
 GOODBYE = Op()
 ATOMIC = Op()  # the value is a list of writes
 RECEIPT = Op()  # the key is the sender's run, the value the stamp of the send
@@ -82,6 +88,16 @@ def as_name(name: Any) -> str:
     if text_bytes(name) > MAX_NAME_BYTES:
         raise ValueError(f"a name or key may take at most {MAX_NAME_BYTES} bytes")
     return name
+
+
+def as_ttl_ns(ttl_s: Any) -> int:
+    """Return 0 for None, which is never, or raise ValueError."""
+    if ttl_s is None:
+        return 0
+    ttl_s = plain(ttl_s)
+    if type(ttl_s) not in (int, float) or not 0 < ttl_s <= MAX_TTL_NS // 10**9:
+        raise ValueError(f"ttl_s must be a number of seconds above 0 and at most {MAX_TTL_NS // 10**9}")
+    return max(round(float(ttl_s) * 1e9), 1)
 
 
 def text_bytes(text: str) -> int:
@@ -123,7 +139,7 @@ def to_columns(groups: Groups) -> list[Column]:
         if op.kind is None or log is None or name is None:
             continue
         keys, values = items[1::3], items[2::3]
-        column = Column(log, name, op.kind, _array("q", items[::3]), change=op.change)
+        column = Column(log, name, op.kind, _array("q", items[::3]), change=op.change, ttl_ns=op.ttl_ns)
         if keys[0] is not None or keys.count(None) < len(keys):  # counting is slow among texts
             column.keys = keys
         if op.kind == "text":
@@ -131,9 +147,26 @@ def to_columns(groups: Groups) -> list[Column]:
         elif op.kind == "packed":
             column.packed = values
         elif op.kind != "unset":
-            column.numbers = _array({"bool": "?", "int": "q", "float": "d"}[op.kind], values)
+            column.numbers = _array(_CODES[op.kind], values)
         columns.append(column)
     return columns
+
+
+def to_column(op: Op, stamp: int, key: str | None, value: Any) -> Column:
+    """Return what `to_columns` makes of one good write."""
+    log, name = op.variable or (None, None)
+    kind = op.kind
+    assert kind and log is not None and name is not None
+    column = Column(log, name, kind, _PACK_ONE["int"](stamp), change=op.change, ttl_ns=op.ttl_ns)
+    if key is not None:
+        column.keys = [key]
+    if kind in _PACK_ONE:
+        column.numbers = _PACK_ONE[kind](value)
+    elif kind == "text":
+        column.texts = [value]
+    elif kind == "packed":
+        column.packed = [value]
+    return column
 
 
 def to_receipts(groups: Groups) -> Receipts | None:

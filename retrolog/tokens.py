@@ -1,11 +1,26 @@
-"""The token that a message carries: the stamp of its send, and the run that sent it."""
+"""A run's id, and the token that a message carries: the stamp of its send, and the run that sent it."""
 
 from __future__ import annotations
 
+import hashlib
+import os
 import re
 
+from retrolog.frame import MARK_DIGITS
+
+NOWHERE = "0" * MARK_DIGITS  # the mark of a run that does not log
 TOKEN_LENGTH = 37
 _PATTERN = re.compile(r"r1-([0-7][0-9a-f]{15})-([0-9a-f]{16})\.")
+
+
+def mark_of(place: str) -> str:
+    """Return how the id of a run begins that logs to `kafka:TOPIC`, or to `folder:` and a store's resolved path."""
+    mark = hashlib.sha256(place.encode(errors="surrogateescape")).hexdigest()[:MARK_DIGITS]
+    return mark if mark != NOWHERE else NOWHERE[1:] + "1"
+
+
+def new_run_id(mark: str) -> str:
+    return mark + os.urandom(8).hex()[MARK_DIGITS:]
 
 
 def make_token(stamp: int, run_id: str) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 
 class Transport(Protocol):
-    """Carries the frames of one run. Only the run's background thread calls it, so the host never waits for it.
+    """Carries the frames of one run. Unless the run is durable, only its background thread calls it.
 
     An exception counts as a refusal, and is shown in `Node.stats`.
     """
@@ -34,3 +34,5 @@ class Destination(NamedTuple):
     open: Callable[[str], Transport]
     # Holds the node's latest watermark, for its next run to start above.
     clock_file: Path
+    # The folder, if frames go to one. A frame that it has taken outlives the process, without being confirmed.
+    spool: Path | None = None

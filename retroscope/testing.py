@@ -25,7 +25,7 @@ class Recording:
 
     def env(self, node: str) -> dict[str, str]:
         """Return the environment for a subprocess that is this node."""
-        return {**os.environ, "RETROLOG_URL": self.url, "RETROLOG_NODE": node}
+        return {**os.environ, "RETROLOG_URL": self.url, "RETROLOG_NODE": node, "RETROLOG_DURABLE": "1"}
 
     def never(self, query: str) -> None:
         """Fail, and show the first match, unless the answer is complete and no cut matches."""
@@ -79,7 +79,8 @@ def _lines(table: Table, row: Row | None) -> list[str]:
 
 @pytest.fixture(name="retroscope")
 def recording(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch) -> Recording:
-    """An empty store, set as RETROLOG_URL for the test and its subprocesses, with `never(RQL)` and `sometimes(RQL)`."""
+    """An empty store to which the test and its subprocesses log durably, with `never(RQL)` and `sometimes(RQL)`."""
     url = str(tmp_path_factory.mktemp("retroscope"))
     monkeypatch.setenv("RETROLOG_URL", url)
+    monkeypatch.setenv("RETROLOG_DURABLE", "1")
     return Recording(url)

@@ -8,7 +8,7 @@ from retrolog.log import Log
 from retrolog.pump import Stats
 from retrolog.recorder import Recorder
 from retrolog.steps import GOODBYE, MARK
-from retrolog.tokens import make_token, parse_token
+from retrolog.tokens import make_token, mark_of, parse_token
 from retrolog.values import PackedSet, pack
 from tests.support.client import ROOT, Wall
 
@@ -52,8 +52,15 @@ def frames_of(steps):
                 assert make_token(recorder.tick(), RUN) == token
             case ["receive", token]:
                 recorder.receive(*parse_token(token))
-            case ["update", values, key]:
-                log.update(value_of(values), key=key)
+            case ["mark", place, mark]:
+                assert mark_of(place) == mark
+            case ["update", values, key, *ttl]:
+                log.update(value_of(values), key=key, ttl_s=value_of(ttl[0]) if ttl else None)
+            case ["set", name, value, key, ttl_s]:
+                log.set(value_of(name), value_of(value), key=value_of(key), ttl_s=value_of(ttl_s))
+            case ["rewind", stranded]:
+                assert recorder.rewind() == stranded
+                framer.take(recorder.take(1000))
             case [end]:
                 recorder.record({"frame": MARK, "goodbye": GOODBYE}[end], None, None, 0)
                 framer.take(recorder.take(1000))

@@ -1,0 +1,49 @@
+"""Where a node's stamps have been, which tells what was misplaced if its wall clock turns out to have been ahead."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+from msgspec import Struct
+
+from retrolog.frame import Loss
+from retrolog.steps import STEP_ITEMS, Groups, Steps
+
+MAX_LEAPS = 8
+_SLACK_NS = 10**9
+_MAX_AGE_NS = 3600 * 10**9
+
+
+def is_stranded(stamp: int, *, wall: int, system: int, max_skew_ns: int) -> bool:
+    """Tell whether a stamp is too far ahead to be true. A failed wall clock reads below 0, and proves nothing."""
+    return wall >= 0 and stamp > max(wall, system) + max_skew_ns + _SLACK_NS
+
+
+class Trail(Struct, frozen=True, gc=False):
+    """It goes on from one run of a node to the next, and begins anew when the clock is set back."""
+
+    last: int = 0
+    last_write: int = 0
+    first: int = 0  # of the latest run
+    leaps: tuple[int, ...] = ()  # the latest stamps that came more than the allowed skew after the one before
+
+    def after(self, steps: Steps, groups: Groups, max_skew_ns: int) -> Trail:
+        last, leaps = steps[-STEP_ITEMS], self.leaps
+        if last - self.last > max_skew_ns:
+            pairs = pairwise([self.last, *steps[::STEP_ITEMS]])
+            leaps = (*leaps, *(stamp for before, stamp in pairs if stamp - before > max_skew_ns))[-MAX_LEAPS:]
+        last_write = max((items[-3] for op, items in groups.items() if op.variable), default=self.last_write)
+        return Trail(last, last_write, self.first or steps[0], leaps)
+
+    def misplaced(self, now: int) -> list[Loss]:
+        """Return the losses of a stranded clock: where its writes belong, and where they lie."""
+        if self.last_write <= now:
+            return []
+        ahead = [leap for leap in self.leaps if leap > now]
+        # If all that are remembered lie ahead, an earlier one may too.
+        leap = ahead[0] if 0 < len(ahead) < MAX_LEAPS else min(self.first, now)
+        age_ns = min(self.last - leap, _MAX_AGE_NS)
+        return [
+            Loss("misplaced", max(now - age_ns - _SLACK_NS, 0), now),
+            Loss("misplaced", leap if now < leap <= self.last_write else now, self.last_write),
+        ]
