@@ -58,9 +58,9 @@ class Children:
         self._promise()
 
     def leave(self, child: Child) -> bool:
-        """Leave a note, and tell whether the owner will find it."""
+        """Leave a note, unless the owner has stopped, and tell whether the owner can be relied on to find it."""
         memory, run, slot = self._memory, bytes.fromhex(child.run), -1
-        while self._is_heard() and (slot := memory.find(b"\0", slot + 1, SLOTS)) >= 0:
+        while self._promised_until() and (slot := memory.find(b"\0", slot + 1, SLOTS)) >= 0:
             # Python has no compare-and-swap, so this is the fast path of Lamport's mutex: of the children that try
             # for one slot at once, at most one finds it free and then still finds its own id there.
             start = _FIRST_SLOT + slot * _SLOT_BYTES
@@ -84,8 +84,11 @@ class Children:
             self._memory[SLOTS:_FIRST_SLOT] = _UNTIL.pack(0)
         _fence()
 
+    def _promised_until(self) -> int:
+        return int(_UNTIL.unpack_from(self._memory, SLOTS)[0])
+
     def _is_heard(self) -> bool:
-        if time.monotonic_ns() >= _UNTIL.unpack_from(self._memory, SLOTS)[0]:
+        if time.monotonic_ns() >= self._promised_until():
             return False
         if self.forks == 1:
             return os.getppid() == self._owner

@@ -9,6 +9,7 @@ import hashlib
 import io
 import os
 import struct
+import sys
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -39,6 +40,7 @@ class ClockFile:
         self._is_stranded = is_stranded
         self._file: io.FileIO | None = None
         self._written: bytes | None = None
+        self._leased = Trail()
         self._others_write = 0  # the last write of the other runs that share the file
 
     def read(self) -> Trail:
@@ -47,24 +49,29 @@ class ClockFile:
             return _decode(file.read(_FILE_BYTES))
         return Trail()
 
-    def save(self, trail: Trail) -> None:
-        """Lowers only a watermark that is stranded, since forked children share the file with their parent."""
+    def save(self, trail: Trail, lease_ns: int = 0) -> None:
+        """Lowers another run's watermark only if it is stranded, since forked children share their parent's file.
+
+        With a lease, stamps that much later are saved, and nothing is written again until the trail has passed them.
+        """
+        leased = self._leased
+        if 0 <= leased.last - trail.last < lease_ns and trail.last_write <= leased.last_write:
+            return
+        last_write = trail.last_write and trail.last_write + lease_ns
+        trail = Trail(trail.last + lease_ns, last_write, trail.first, trail.leaps)
         # Written in place: a full disk still has room for that.
-        file = self._file or self._open()
-        file.seek(0)
-        found = file.read(_FILE_BYTES)
-        if found != self._written:
+        descriptor = (self._file or self._open()).fileno()
+        if (found := _read_start(descriptor)) != self._written:
             saved = _decode(found)
             if saved.last <= trail.last:
                 self._others_write = saved.last_write
             elif self._is_stranded(trail.last) or not self._is_stranded(saved.last):
                 return
-        elif trail.last < _STAMP.unpack_from(found)[0] and not self._is_stranded(_STAMP.unpack_from(found)[0]):
-            return
-        last_write = self._others_write if trail.last_write < self._others_write <= trail.last else trail.last_write
-        self._written = data = _encode(trail, last_write)
-        file.seek(0)
-        file.write(data)
+        self._written = _encode(
+            trail, self._others_write if last_write < self._others_write <= trail.last else last_write
+        )
+        _write_start(descriptor, self._written)
+        self._leased = trail
 
     def close(self) -> None:
         """The next `save` opens the file again."""
@@ -79,6 +86,21 @@ class ClockFile:
             file.close()
         self._file = self._file or file
         return self._file
+
+
+def _read_start(descriptor: int) -> bytes:
+    if sys.platform == "win32":
+        os.lseek(descriptor, 0, os.SEEK_SET)
+        return os.read(descriptor, _FILE_BYTES)
+    return os.pread(descriptor, _FILE_BYTES, 0)
+
+
+def _write_start(descriptor: int, data: bytes) -> None:
+    if sys.platform == "win32":
+        os.lseek(descriptor, 0, os.SEEK_SET)
+        os.write(descriptor, data)
+    else:
+        os.pwrite(descriptor, data, 0)
 
 
 def _encode(trail: Trail, last_write: int) -> bytes:

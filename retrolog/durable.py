@@ -6,12 +6,16 @@ that call's work as well as its own. The call then finds its frame made, and at 
 
 from __future__ import annotations
 
+from retrolog.children import Children
 from retrolog.locks import RunLock
 from retrolog.pump import Pump
 
 
 class DurablePump(Pump):
     """While the spool takes no frames, the run is *behind*: it has no lock file, and buffers as any other run does."""
+
+    # A burst of steps saves its watermark once, this far ahead. A run that starts from that takes longer to start.
+    _lease_ns = 100_000
 
     def _begin_run(self, node: str, after: int, *, forked: bool, recording: bool) -> None:
         super()._begin_run(node, after, forked=forked, recording=recording)
@@ -37,19 +41,18 @@ class DurablePump(Pump):
         if self._behind:
             return
         self.recorder.backlog_bytes = 0
-        self.framer.take_all(self.recorder.steps)
         try:
+            self.framer.take_all(self.recorder.steps)
             # The first try fails if the segment has been deleted.
             if (self._deliver() or self._deliver()) and not self.framer.overflowing:
                 return
-        except OSError as error:
-            if error.errno is None:  # not from the disk, but from the host's signal handler, such as a TimeoutError
-                raise
-            self._report(error)
+        except (OSError, MemoryError, RecursionError) as error:
+            self._report_or_raise(error)
         # In this order, since a call that finds the run behind returns at once.
         if self._run_lock:
             self._run_lock.remove()
-        self._behind, self._stuck_at = True, self._arrived
+        self._behind = True
+        self._note_stuck()
         self._rouse()
 
     def _update_run_lock(self) -> None:
@@ -58,6 +61,9 @@ class DurablePump(Pump):
             fresh = RunLock(self._destination.spool / f"{self._run_id}.lock")
             self._run_lock = self._run_lock or fresh
         self._run_lock.keep_while(lambda: not (self._behind or self.framer.closed))
+
+    def _get_on_record(self, ancestor: Children) -> bool:
+        return not self._behind or super()._get_on_record(ancestor)
 
     def _stop_listening(self) -> None:
         super()._stop_listening()

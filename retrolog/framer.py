@@ -125,7 +125,7 @@ class Framer:
         elif op is RECEIPT:
             receipts = to_receipts({op: [stamp, key, value]})
         elif op is MARK:
-            ticket = max(ticket, value or 0)
+            ticket = value if value and value > ticket else ticket
         else:
             return None
         frame = Frame(

@@ -41,9 +41,9 @@ class FileLock:
 
     def write(self, data: bytes) -> None:
         """Replace the file's content, unless the lock has been released."""
-        if (descriptor := _held.get(self)) is not None:
-            os.ftruncate(descriptor, 0)
-            if os.pwrite(descriptor, data, 0) < len(data):
+        with suppress(KeyError):  # looked up for each call, since a signal handler may release it in between
+            os.ftruncate(_held[self], 0)
+            if os.pwrite(_held[self], data, 0) < len(data):
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     def release(self) -> None:
@@ -66,8 +66,10 @@ class RunLock:
         elif self._lock is None and _HAS_OFD_LOCKS and _boot_id():
             try:
                 self._lock = lock = FileLock(self._path)
-                if holds():  # a signal handler that broke the promise just now found no file to remove
+                if holds():
                     lock.write(_boot_id())
+                else:  # a signal handler broke the promise just now, and found no file to remove
+                    self.remove()
             except BlockingIOError:
                 pass  # a signal handler has interrupted this method, or the other way round
             except OSError:

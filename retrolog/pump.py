@@ -64,11 +64,14 @@ class Pump:
     holds a mark follows all the steps before it.
     """
 
+    _lease_ns = 0
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._log_names_bytes = 0
         self._inherited: list[Transport | None] = []
         self._ancestor: Children | None = None  # where a fork leaves its note
+        self._ancestors_logs: frozenset[str] = frozenset()  # all that the note casts doubt on
         self._begin_run(settings.node, 0, forked=False, recording=settings.destination_of is not None)
         lifecycle.enrol(self)
 
@@ -77,7 +80,8 @@ class Pump:
         self._inherited.append(self._transport)  # never finalized here, where its threads and locks are dead
         if self._clock_file:
             self._clock_file.close()
-        self._ancestor = self._children or self._ancestor
+        if self._children:
+            self._ancestor, self._ancestors_logs = self._children, self.framer.logs
         if self._ancestor:
             self._ancestor.forks += 1
         parent, recorder = self.framer, self.recorder
@@ -183,7 +187,13 @@ class Pump:
         self._rouse()
         _wait_for(lambda: self._arrived >= ticket or self._stuck or not self._alive, time.monotonic() + ANNOUNCE_S)
         if self._arrived < ticket:
-            self._stuck_at = self._arrived
+            self._note_stuck()
+
+    def _note_stuck(self) -> None:
+        """Let nobody wait for the transport until another frame has arrived."""
+        self._stuck_at = arrived = self._arrived
+        if not self._spooled:
+            self._want(min(arrived + 1, FOREVER))  # or nothing would ask
 
     @property
     def started(self) -> bool:
@@ -270,7 +280,7 @@ class Pump:
     def _start(self) -> None:
         thread = threading.Thread(target=self._run, name="retrolog", daemon=True)
         with self._lock:
-            unheard = self._ancestor is not None and not self._arrived and not self._leave_note(self._ancestor)
+            unheard = self._ancestor is not None and not self._get_on_record(self._ancestor)
             self._ancestor = None
             with suppress(OSError):  # for want of memory
                 self._children = self._children or Children()
@@ -286,10 +296,11 @@ class Pump:
         if unheard:
             self.announce()
 
-    def _leave_note(self, ancestor: Children) -> bool:
+    def _get_on_record(self, ancestor: Children) -> bool:
+        """Tell whether a forked run will be known of even if it ends right now."""
         first = self.recorder.steps[:1]
         started = self.framer.started or (first[0] if first else 0)
-        return started > 0 and ancestor.leave(Child(self._run_id, started))
+        return started > 0 and ancestor.leave(Child(self._run_id, started)) and self.framer.logs == self._ancestors_logs
 
     def _frame_oldest(self) -> bool:
         """Frame some waiting steps, and tell whether more may be waiting."""
@@ -343,7 +354,7 @@ class Pump:
         with self._contained():
             delivered = self._deliver()
         if not delivered:
-            self._stuck_at = self._arrived
+            self._note_stuck()
         with self._contained():
             if self._clock_file:
                 self._clock_file.close()  # so that one that was deleted is made anew
@@ -356,9 +367,9 @@ class Pump:
         framer, outbox = self.framer, self.framer.outbox
         if count := len(outbox):
             try:
-                self._clock_file.save(framer.trail)
+                self._clock_file.save(framer.trail, 0 if framer.closed else self._lease_ns)
             except OSError as error:
-                self._report(error)
+                self._report_or_raise(error)
         for _ in range(count):
             if outbox:
                 frame = outbox[0]
@@ -381,6 +392,12 @@ class Pump:
             yield
         except Exception as error:
             self._report(error)
+
+    def _report_or_raise(self, error: Exception) -> None:
+        """On the host's thread, an error may come from its own signal handler, as a TimeoutError does."""
+        if isinstance(error, OSError) and error.errno is None:
+            raise error
+        self._report(error)
 
     def _report(self, error: Exception) -> None:
         self.stats.last_error = f"{type(error).__name__}: {error}"

@@ -66,9 +66,10 @@ class Recorder:
         wall -= wall % 1000
         step = [0, REWIND, None, wall]
         with self._lock:
-            step[0], self.last = self.last + 1, wall
-            if self.recording:
-                self.steps += step
+            if self.last > wall + self._max_skew_ns:  # else another thread came first
+                step[0], self.last = self.last + 1, wall
+                if self.recording:
+                    self.steps += step
         return True
 
     def _adopt(self, sent: int) -> bool:

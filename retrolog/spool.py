@@ -21,6 +21,7 @@ SEGMENT_BYTES = 4 << 20
 # A writer leaves a segment long before a reader may take its writer for dead and delete it.
 SEGMENT_LIFE_S = 600
 ABANDONED_AFTER_S = 3600
+_BURST_S = 0.001  # too short for a reader to find a segment abandoned, store it and delete it
 
 
 def make_spool(store: Path) -> Path:
@@ -45,13 +46,14 @@ class SpoolWriter:
         self._segments = 0
         self._synced_segments = 0  # their names are durable, and the content of all but the last
         self._file: io.FileIO | None = None
-        self._opened_at_s = 0.0
+        self._opened_at_s = self._linked_at_s = 0.0
         self._whole_bytes = 0
         self._rest = b""  # of a frame of which only a part fitted on the disk
 
     def send(self, frame: bytes) -> bool:
         file = self._file
-        if file is None or (self._is_spent() and not self._rest):
+        is_old = self._whole_bytes and abs(time.time() - self._opened_at_s) > SEGMENT_LIFE_S
+        if file is None or ((is_old or self._whole_bytes >= SEGMENT_BYTES) and not self._rest):
             file = self._next_segment()
         try:
             rest = self._rest or frame
@@ -60,7 +62,10 @@ class SpoolWriter:
             self._rest = b""
             self._whole_bytes += len(frame)
             # A process that was suspended for long may have written to a segment that a reader has deleted.
+            if 0 <= (now_s := time.time()) - self._linked_at_s < _BURST_S:
+                return True
             if os.fstat(file.fileno()).st_nlink:
+                self._linked_at_s = now_s
                 return True
         except ValueError:
             if not file.closed:  # else a signal handler has gone on to the next segment
@@ -83,10 +88,6 @@ class SpoolWriter:
         file, self._file = self._file, None
         if file:
             file.close()
-
-    def _is_spent(self) -> bool:
-        is_old = abs(time.time() - self._opened_at_s) > SEGMENT_LIFE_S
-        return self._whole_bytes >= SEGMENT_BYTES or (is_old and self._whole_bytes > 0)
 
     def _next_segment(self) -> io.FileIO:
         number, now_s = self._segments, time.time()

@@ -1,11 +1,13 @@
 """Driving the client, and reading back what it left in a store."""
 
+import struct
 import subprocess
 import sys
 import textwrap
 import time
 from pathlib import Path
 
+from retrolog.frame import decode_frame, frame_size
 from retroscope.blockstore import vouching
 from retroscope.blockstore.reader import Reader
 from retroscope.blockstore.store import Store
@@ -67,11 +69,41 @@ def wait_until(condition, timeout_s=20):
         time.sleep(0.01)
 
 
-def run_service(folder, source, *, status=0):
+def spooled(folder):
+    """Return the frames of each run in a spool, earliest run first. A frame may be there twice, but none is missing."""
+    found = {}
+    for path in sorted(Path(folder, "spool").glob("*.frames")):
+        data, at = path.read_bytes(), 0
+        while (size := frame_size(data, at)) and at + size <= len(data):
+            frame = decode_frame(data[at : at + size])
+            assert found.setdefault(frame.run, {}).setdefault(frame.sequence, frame) == frame
+            at += size
+    in_order = [[frames[sequence] for sequence in range(len(frames))] for frames in found.values()]
+    return sorted(in_order, key=lambda frames: frames[0].started)
+
+
+def ints(frames, variable):
+    """Return the stamp and the value of each write of an integer, frame by frame."""
+    writes = []
+    for frame in frames:
+        columns = [column for column in frame.columns if column.variable == variable]
+        pairs = (zip(_int64s(column.times), _int64s(column.numbers), strict=True) for column in columns)
+        writes += sorted(pair for column in pairs for pair in column)
+    return writes
+
+
+def numbers(frames, variable):
+    return [value for _, value in ints(frames, variable)]
+
+
+def _int64s(data):
+    return struct.unpack(f"<{len(data) // 8}q", data)
+
+
+def run_service(folder, source, *, status=0, settings="'n1'"):
     """Run a program in which `node` logs to the folder and `log` is open, and return what it printed."""
-    start = (
-        "import os, signal, sys, time, retrolog\nnode = retrolog.connect(sys.argv[1], 'n1')\nlog = node.log('app')\n"
-    )
+    start = "import os, signal, sys, time, retrolog\n"
+    start += f"node = retrolog.connect(sys.argv[1], {settings})\nlog = node.log('app')\n"
     command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", start + textwrap.dedent(source), str(folder)]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=120)
     assert (done.returncode, done.stderr) == (status, "")
