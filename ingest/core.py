@@ -26,7 +26,7 @@ from retroscope.blockstore.writes import (
     make_writes,
 )
 from retroscope.ingest.checks import check_content, check_place
-from retroscope.ingest.credibility import gaps_of, lead_of
+from retroscope.ingest.credibility import gaps_of, gaps_of_rewind, lead_of
 
 __all__ = ["FrameError", "Intake", "NewerFrameError"]
 
@@ -108,6 +108,8 @@ class Intake:
         self._gaps += _losses(frame, stored_at)
         if lead:
             self._gaps += gaps_of(frame, lead)
+        if known and frame.rewinds:
+            self._gaps += gaps_of_rewind(frame, known)
         if self._stored.horizon is not None and frame.since < self._stored.horizon:
             self._gaps += _overtaken(frame, self._stored.horizon)
         self._expect_others(frame, run, stored_at)

@@ -11,6 +11,7 @@ from retrolog.steps import STEP_ITEMS, Groups, Steps
 
 MAX_LEAPS = 8
 _SLACK_NS = 10**9
+_CREDIBLE_NS = 60 * 10**9
 _MAX_AGE_NS = 3600 * 10**9
 
 
@@ -39,7 +40,7 @@ class Trail(Struct, frozen=True, gc=False):
         """Return the losses of a stranded clock: where its writes belong, and where they lie."""
         if self.last_write <= now:
             return []
-        ahead = [leap for leap in self.leaps if leap > now]
+        ahead = [leap for leap in self.leaps if leap > now + _CREDIBLE_NS]
         # If all that are remembered lie ahead, an earlier one may too.
         leap = ahead[0] if 0 < len(ahead) < MAX_LEAPS else min(self.first, now)
         age_ns = min(self.last - leap, _MAX_AGE_NS)

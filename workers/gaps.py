@@ -33,7 +33,7 @@ _WORDING = {
         "set the clocks right, and " + _LATER,
     ),
     "ahead": (
-        "{node} had a clock over a minute ahead of the one that stored its frames {interval}",
+        "{node} had a clock over a minute ahead, so its state is unknown {interval}",
         "set the clocks right, and " + _LATER,
     ),
     "misplaced": (
@@ -127,6 +127,8 @@ def describe(gap: Gap) -> str:
     cause, cure = _WORDING[gap.cause]
     if gap.lingers or (gap.end == FOREVER and gap.cause in ("overflow", "value", "expired", "poison")):
         cure = _STALE if gap.lingers and gap.source is None else _LOST
+    elif gap.end == FOREVER and gap.cause == "ahead":
+        cure = "check this machine's clock, or to write that run off from now on run: {retire}"
     return f"{cause}; {cure}".format(
         node=node,
         variable="" if gap.variable is None else f" of {quote(gap.variable)}",

@@ -37,7 +37,7 @@ def feed_name(topic: str, partition: int) -> str:
 
 def expired(name: str, drained_at: int, now: int) -> Gap:
     """Return the gap for whatever reached a partition after `drained_at`, and is found to be lost `now`."""
-    return Gap("expired", min(drained_at + 1, now), now, source=name)
+    return Gap("expired", min(drained_at + 1, now), now, source=name, lingers=True)
 
 
 @dataclass(frozen=True)

@@ -159,7 +159,7 @@ def _publish(
     sound = [name for name in now.manifests if name not in now.damaged]
     if retired or len(sound) > 1:
         blocks = [block for block in now.blocks if block.name not in retired] + fresh
-        ledger = now.ledger if keep_from is None else forgetting(now.ledger, keep_from, writers)
+        ledger = now.ledger if keep_from is None else forgetting(now.ledger, keep_from, writers, now=store.clock())
         earlier = {old for name in sound if (manifest := _manifest(store, name)) for old in manifest.replaces}
         store.publish(blocks, ledger, [*sound, *now.replaced, *sorted(earlier.difference(now.replaced))[-_REMEMBERED:]])
 

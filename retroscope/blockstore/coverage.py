@@ -15,6 +15,8 @@ IDLE_LAG_NS = 3_000_000_000  # how far time stays behind the clock while no run 
 
 def is_silent(ledger: Ledger, run: Run, *, now: int) -> bool:
     """Tell whether a run has stopped, with no goodbye and no proof of its death."""
+    if run.heard_at > now + MOST_AHEAD_NS:  # the clock that stored it has been set back since
+        return not run.has_ended
     # Only time for which its partition has been read counts against a run.
     feed = ledger.feeds.get(run.feed) if run.feed else None
     return not run.has_ended and (now if feed is None or feed.sealed else feed.drained_at) - run.heard_at > PATIENCE_NS

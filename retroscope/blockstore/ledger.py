@@ -52,7 +52,7 @@ class Lead(Struct, frozen=True, order=True, array_like=True):
     until: int  # when the last was stored
     since: int  # about when the first was truly made
     first_stamp: int
-    leapt: bool  # it began with a jump of the clock, which tells `since` exactly
+    leapt_from: int  # if it began with a jump of the clock, which tells `since` exactly: the stamp before; else 0
 
 
 class Run(Struct, frozen=True, omit_defaults=True):
@@ -88,7 +88,9 @@ class Run(Struct, frozen=True, omit_defaults=True):
     @property
     def last_seen(self) -> int:
         """Its last sign of life. Where the stamp of that is not credible, the time at which it was stored."""
-        return self.lead.until if self.lead and self.lead.frames == self.frames else self.spans[-1].until
+        if self.lead is None:
+            return self.spans[-1].until
+        return self.lead.until if self.lead.frames == self.frames else max(self.lead.until, self.spans[-1].until)
 
     def holds(self, sequence: int) -> bool:
         return any(span.first <= sequence <= span.last for span in self.spans)

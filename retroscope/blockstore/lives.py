@@ -25,7 +25,7 @@ def edges_of(ledger: Ledger, nodes: Container[str], *, now: int | None) -> list[
     edges = [Edge(EARLIEST, node, RUN * count) for node, count in ledger.forgotten_runs.items() if node in nodes]
     begun = defaultdict(int, ledger.forgotten_runs)
     spans = (
-        _Span(run.node, run.started, FOREVER if _goes_on(ledger, run, now) else run.last_seen, run.forked)
+        _Span(run.node, run.started, FOREVER if _goes_on(ledger, run, now) else _end_of(ledger, run), run.forked)
         for run in ledger.runs.values()
         if run.node in nodes
     )
@@ -81,6 +81,14 @@ class _Span(NamedTuple):
 
 def _goes_on(ledger: Ledger, run: Run, now: int | None) -> bool:
     return now is not None and state_of(ledger, run, now=now) == "live"
+
+
+def _end_of(ledger: Ledger, run: Run) -> int:
+    if run.last_seen == run.spans[-1].until:
+        return run.last_seen
+    # Its clock was ahead, and the time at which its last frame was stored may be after the node's restart.
+    starts = (other.started for other in ledger.runs.values() if other.node == run.node and not other.forked)
+    return min([run.last_seen, *(started - 1 for started in starts if started > run.started)])
 
 
 def _lives(spans: Iterable[_Span]) -> Iterator[list[_Span]]:

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from retroscope.blockstore.block import Block
+from retroscope.blockstore.coverage import state_of
 from retroscope.blockstore.expiry import Births
 from retroscope.blockstore.ledger import Ledger
 from retroscope.blockstore.lives import births_of, edges_of
@@ -68,20 +69,21 @@ def writers_in(kept: Mapping[Series, pa.Table]) -> set[str]:
     return {run for table in kept.values() if "run" in table.column_names for run in labels_of(table, "run") if run}
 
 
-def forgetting(ledger: Ledger, horizon: int, writers: Container[str]) -> Ledger:
+def forgetting(ledger: Ledger, horizon: int, writers: Container[str], *, now: int) -> Ledger:
     """Drop what no longer bears on any time from the horizon on. Doubt that may still stand there is kept."""
     standing = [
         doubt.gap
-        for doubt in doubts(ledger, now=horizon)
+        for doubt in doubts(ledger, now=now)
         if doubt.gap.cause != "edges" and (doubt.lingers_until if doubt.gap.lingers else doubt.gap.end) >= horizon
     ]
     # A restart ends the gap that an earlier run left, so a node in doubt keeps all its runs.
-    flawed = {gap.node for gap in standing if gap.lingers or gap.end == FOREVER}
+    flawed = {gap.node for gap in standing if gap.lingers}
     runs, forgotten, floors = {}, Counter(ledger.forgotten_runs), dict[str, int]()
     for name, run in sorted(ledger.runs.items(), key=lambda entry: entry[1].last_seen, reverse=True):
         floor, last_sign = floors.get(run.node, horizon), max(run.spans[-1].until, ledger.sent.get(name, (0, 0))[1])
         # What a run wrote counts as alive for as long as a run that overlaps it is.
-        if run.node in flawed or last_sign >= horizon or run.started < floor <= run.last_seen:
+        is_current = last_sign >= horizon or state_of(ledger, run, now=now) == "live"
+        if run.node in flawed or is_current or run.started < floor <= run.last_seen:
             runs[name], floors[run.node] = run, min(floor, run.started)
         elif name in writers and run.last_seen >= floor:  # it may have hidden a value of a run that is kept
             runs[name] = run

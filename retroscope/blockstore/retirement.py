@@ -11,14 +11,15 @@ import pyarrow as pa
 from retroscope.blockstore.coverage import state_of
 from retroscope.blockstore.expiry import Births
 from retroscope.blockstore.files import StoreError
-from retroscope.blockstore.ledger import MOST_AHEAD_NS, Ledger, Retirement
+from retroscope.blockstore.ledger import MOST_AHEAD_NS, Ledger, Retirement, merge_ledgers
 from retroscope.blockstore.lives import births_of, edges_of
 from retroscope.blockstore.reader import Reader
 from retroscope.blockstore.snapshot import Snapshot
 from retroscope.blockstore.states import state_before
 from retroscope.blockstore.store import Store
 from retroscope.blockstore.values import labels_of, storable, values_of
-from retroscope.blockstore.writes import Series, has_value, make_writes, times_of, value_columns, with_labels
+from retroscope.blockstore.vouching import doubts
+from retroscope.blockstore.writes import FOREVER, Series, has_value, make_writes, times_of, value_columns, with_labels
 
 
 def retirable(snapshot: Snapshot) -> set[str]:
@@ -38,8 +39,12 @@ def retire(store: Store, snapshot: Snapshot, names: Sequence[str], *, now: int) 
     births = births_of(edges_of(ledger, set(names), now=now))
     retirements = [_retirement(snapshot, name, births, now) for name in names]
     writes, counts = defaultdict[Series, list[pa.Table]](list), dict.fromkeys(retirements, 0)
+    left = list(doubts(merge_ledgers([ledger, Ledger(retirements=tuple(retirements))]), now=now))
     for retirement in retirements:
-        for series, table in _unsets(reader, retirement, births):
+        # An unset must not pass for a rewrite of what a live run has lost.
+        lost = (each.gap for each in left if each.gap.lingers and each.lingers_until == FOREVER)
+        starts = (gap.start - 1 for gap in lost if retirement.live and gap.node == retirement.name)
+        for series, table in _unsets(reader, retirement, min([retirement.at, *starts]), births):
             writes[series].append(table)
             counts[retirement] += len(table)
     for damage in reader.damage.values():
@@ -63,8 +68,8 @@ def _retirement(snapshot: Snapshot, name: str, births: Births, now: int) -> Reti
     return Retirement(at, name, min(births[name][-1], at) if live else at, tuple(sorted(ended)), tuple(sorted(live)))
 
 
-def _unsets(reader: Reader, retirement: Retirement, births: Births) -> Iterator[tuple[Series, pa.Table]]:
-    node, at = retirement.name, retirement.at
+def _unsets(reader: Reader, retirement: Retirement, at: int, births: Births) -> Iterator[tuple[Series, pa.Table]]:
+    node = retirement.name
     for series, history in reader.snapshot.histories.items():
         if series.log is None or node not in history.nodes or (state := state_before(reader, series, at + 1)) is None:
             continue

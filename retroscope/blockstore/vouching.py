@@ -44,6 +44,10 @@ def doubts(ledger: Ledger, *, now: int) -> Iterator[Doubt]:
     for run_id, run in ledger.runs.items():
         if not run.has_ended or len(run.spans) > 1 or run.spans[0].first:
             yield from sources.of_run(run_id, run, now)
+        if run.heard_at > now + MOST_AHEAD_NS:
+            # The clock that stored it was as far ahead as its own, so nothing tells when its events truly were.
+            gap = Gap("ahead", run.started if run.started <= now else EARLIEST, FOREVER, run.node, run.logs)
+            yield sources.written_off(Doubt(gap, FOREVER), run_id)
     for run_id, gap in ledger.expected.items():
         if run_id not in ledger.runs:
             doubt = Doubt(replace(gap, end=FOREVER), min(gap.end + SILENCE_IN_DOUBT_NS, FOREVER))
@@ -109,9 +113,6 @@ class _Sources:
             gap = Gap("silent", run.last_seen + 1, restart, run.node, logs, lingers=True)
             lost_until = min(restart - 1, last_sign + SILENCE_IN_DOUBT_NS)
             yield self.written_off(Doubt(gap, lost_until, FOREVER, restart), run_id)
-        elif run.heard_at > now + MOST_AHEAD_NS:  # the clock that stored it has been set back since
-            gap = Gap("ahead", min(run.started, now - SILENCE_IN_DOUBT_NS), FOREVER, run.node, logs)
-            yield Doubt(gap, FOREVER)
         else:
             yield Doubt(Gap("pending", run.last_seen + 1, FOREVER, run.node, logs), FOREVER)
 

@@ -3,6 +3,8 @@
 import pytest
 
 from retrolog.frame import Loss
+from retroscope.blockstore.ledger import Ledger
+from retroscope.ingest.core import Intake
 from tests.support.fleet import Fleet, at
 
 X, Y = "SELECT x FROM app", "SELECT y FROM app"
@@ -60,6 +62,25 @@ def test_a_write_under_a_jump_is_in_doubt_until_it_is_written_again_and_again_wh
     assert [fleet.doubts(X, seconds) for seconds in (15, 21, 3611, 3612, 9999)] == [misplaced, [], [], *[misplaced] * 2]
     after = fleet.ask(f"{X} AT LIVE NODES", 3000, 4000)
     assert (after.complete, [row["x"] for row in after.rows() if row["x"]]) == (True, [])
+
+
+def test_a_clock_that_comes_back_to_before_its_jump_may_have_reordered_writes(fleet):
+    run = fleet.run("b", 10, ahead_s=30)
+    run.send(11, x=1)
+    run.ahead_s = 3600
+    run.send(12)
+    run.rewind(13)
+    run.close(14, x=2)
+    assert fleet.doubts(X, 99) == [("misplaced", "b")]
+
+
+def test_a_run_that_was_stored_by_a_clock_as_fast_as_its_own_is_named_until_it_is_retired(fleet):
+    intake = Intake(Ledger())
+    intake.add(fleet.run("b", 10, ahead_s=3600).send(11, x=-1, is_lost=True, fields={"goodbye": True}), at(3611))
+    fleet.store.commit(*intake.seal())
+    assert fleet.doubts(f"{X} LAST 5m") == [("ahead", "b")]
+    fleet.database.retire("b")
+    assert fleet.doubts(X, 20) == []
 
 
 def test_last_does_not_pass_over_a_write_that_is_stamped_ahead(fleet):

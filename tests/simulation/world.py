@@ -1,192 +1,161 @@
 """A whole deployment in one thread, under faults that one seed decides.
 
-The client's recorder and framer, the ingest core, the store, compaction, the engine and WATCH are the real ones. Only
+The client's recorder and framer, the ingest cores, the store, compaction, the engine and WATCH are the real ones. Only
 the clocks, the network and the disk are simulated. `python -m tests.simulation.world FIRST LAST` runs a range of seeds.
 """
 
-import errno
 import itertools
 import random
 import sys
 from collections import Counter
 
-from retrolog.framer import Framer
-from retrolog.recorder import Recorder
-from retrolog.steps import ATOMIC, GOODBYE, MARK, Op, Variable, kind_and_value
 from retroscope.api.database import Database
+from retroscope.blockstore import coverage, vouching
 from retroscope.blockstore.compaction import compact
 from retroscope.blockstore.files import StoreError
 from retroscope.blockstore.store import Store
-from retroscope.ingest.core import Intake
-from retroscope.rql.check.query import check
-from retroscope.rql.check.types import number_kind
 from retroscope.rql.errors import UnknownName
 from retroscope.rql.times import format_time
 from retroscope.workers.control import Control
-from retroscope.workers.live.watcher import Position, Watcher
-from tests.support import naive
+from retroscope.workers.live.watcher import Watcher
+from tests.simulation import truth
+from tests.simulation.disk import Crash, Disk
+from tests.simulation.process import JUMP_NS, MS, TTL_NS, Process
+from tests.simulation.sources import Folder, Topic
 from tests.support.live import believed, name_of
 
-MS = 10**6
 BEGINNING = 1_767_225_600_000 * MS
-SLOTS = [("x", None), ("v", "k1"), ("v", "k2"), ("s", None)]
+STEPS = 20
 QUERIES = [
-    "SELECT x FROM app{}",
-    "SELECT s FROM app{}",
-    "SELECT v FROM app PER KEY WHEN MAX(v) - MIN(v) >= 3{}",
-    "SELECT x FROM app WHEN EXISTS n IN NODES : (x[n] < PREV(x[n])){}",
-    "SELECT x FROM app WHEN ONCE(MAX(x) = 9, 700ms){}",
-    "SELECT SUM(x) AS total FROM app WHEN total > 8{} EPISODES",
+    "SELECT x FROM app WHEN COUNT(x) > 0",
+    "SELECT s FROM app WHEN COUNT(s) > 0",
+    "SELECT v FROM app PER KEY WHEN MAX(v) >= 3",
+    "SELECT t FROM app PER KEY WHEN COUNT(t) > 0",
+    "SELECT x FROM app WHEN EXISTS n IN NODES : (x[n] < PREV(x[n]))",
+    "SELECT x FROM app WHEN COUNT(x) > 0 AND ONCE(MAX(x) > 6, 700ms)",
+    "SELECT SUM(x) AS total FROM app WHEN total > 8",
 ]
-
-
-class Crash(BaseException):
-    """The process that was using the store dies here."""
-
-
-class Disk:
-    """Stands in for `blockstore.files.Files`."""
-
-    folder, url = None, "simulated"
-
-    def __init__(self):
-        self.files = {}
-        self.steps_to_crash = None
-        self.is_full = False
-
-    def names(self, folder=""):
-        return [name.rpartition("/")[2] for name in self.files if name.rpartition("/")[0] == folder]
-
-    def read(self, name):
-        if name not in self.files:
-            raise FileNotFoundError(name)
-        return self.files[name]
-
-    def read_into(self, name, offset, buffer):
-        buffer.cast("B")[:] = self.read(name)[offset : offset + len(buffer)]
-
-    def publish(self, name, data):
-        if self.is_full:
-            raise OSError(errno.ENOSPC, "No space left on device")
-        self._step()
-        self.files[name] = bytes(data)
-        self._step()
-
-    def delete(self, name):
-        self._step()
-        self.files.pop(name, None)
-
-    def _step(self):
-        if self.steps_to_crash is not None:
-            self.steps_to_crash -= 1
-            if self.steps_to_crash < 0:
-                raise Crash
-
-
-class Process:
-    """One run of a service, which logs its whole state when it first starts, and perhaps when it starts again."""
-
-    def __init__(self, world, node, before):
-        self.world, self.node, self.run_id = world, node, world.rng.randbytes(8).hex()
-        self.skew_ns = world.rng.choice([0, 0, 40, -40, 900, -900]) * MS
-        after = before.recorder.last if before else 0
-        self.recorder = Recorder(lambda: world.now + self.skew_ns, max_skew_ns=2000 * MS, after=after)
-        self.framer = Framer(node, self.run_id, buffer_bytes=world.buffer_bytes)
-        self.framer.logs = frozenset(["app"])
-        self.is_up = True
-        for name, key in SLOTS if before is None or world.rng.random() < 0.6 else ():
-            self.write(name, key, {0} if name == "s" else 0)
-        self.beat()
-        self.send(may_be_lost=before is not None)
-
-    def write(self, name, key, value, change=None):
-        kind, packed = kind_and_value(value, member=bool(change))
-        stamp = self.recorder.record(ATOMIC, None, [(Op(Variable("app", name), kind, change), key, packed)], 0)
-        self.world.truth.append((self.run_id, naive.Write(stamp, self.node, "app", name, key, value, change)))
-
-    def beat(self, op=MARK):
-        self.recorder.record(op, None, None, 0)
-        self.framer.take(self.recorder.take(10**6))
-
-    def send(self, *, may_be_lost=True):
-        rng, world = self.world.rng, self.world
-        while self.framer.outbox:
-            copies = rng.choices([0, 1, 2], [world.loss * may_be_lost, 1, 0.1])[0]
-            for _ in range(copies):
-                delay_ns = rng.choices([0, 1500, 15_000], [1, world.delay, world.delay / 4])[0] * MS
-                world.in_flight.append((world.now + delay_ns, self.framer.outbox[0].data))
-            self.framer.sent()
-            self.framer.restate()
+# The chance of each at a step or for a frame, in the worlds that have it.
+FAULTS = {
+    "loss": 0.06, "delay": 0.15, "cuts": 0.06, "deaths": 0.08, "jumps": 0.05, "forks": 0.08, "twins": 0.04,
+    "outages": 0.08, "deletions": 0.06, "retirements": 0.15,
+}  # fmt: skip
 
 
 class World:
     def __init__(self, seed):
         self.rng = rng = random.Random(seed)
         self.now = BEGINNING
-        self.loss, self.delay, self.deaths = (rng.choice([0, 0, rate]) for rate in (0.03, 0.1, 0.03))
-        self.buffer_bytes = rng.choice([10**6, 600])
+        self.source = rng.choice([Folder, Folder, Topic])(self)
+        self.is_durable = isinstance(self.source, Folder) and rng.random() < 0.5
+        for name, chance in FAULTS.items():
+            is_ruled_out = self.is_durable and name in ("loss", "delay", "cuts")
+            setattr(self, name, chance * (rng.random() < (0.6 if name == "deaths" else 0.25) and not is_ruled_out))
+        self.faults = {name: getattr(self, name) for name in FAULTS}
+        self.buffer_bytes = rng.choice([10**6, 600]) if self.cuts else 10**6
         self.retains = rng.random() < 0.3
-        self.truth, self.in_flight, self.topic, self.offset = [], [], [], 0
-        self.known_runs, self.asked, self.updates = set(), [], []
-        self.cut_off_until = Counter()
+        # Here nothing is ever lost, so no answer about the past may be in doubt.
+        self.is_sound = not (self.loss or self.delay or self.cuts or self.jumps or self.forks or self.twins)
+        self.is_sound &= not (self.outages or self.deletions) and (self.is_durable or not self.deaths)
+        self.processes, self.in_flight, self.retired, self.asked, self.updates, self.deleted = [], [], [], [], [], {}
         self._readings = itertools.count()  # so that no two files' names tie, and leave their order to chance
         self.disk = Disk()
         self.writer, self.reader = self._open(), self._open()
-        self.processes = {node: Process(self, node, None) for node in ["a", "b", "c"][: rng.randint(1, 3)]}
-        self.watched = rng.choice(QUERIES).format("")
-        self.watcher = Watcher(self.reader, self.watched, Control(), now=self.now, position=Position(None, 0, -1))
+        self.database = Database(self.reader, patience_s=0, shard_rows=16)
+        self.services = [self._start(node) for node in "abc"[: rng.randint(1, 3)]]
+        self.watched = self._query(BEGINNING - 5000 * MS, BEGINNING + 10**6 * MS) if rng.random() < 0.3 else None
+        self.watcher = self.watched and Watcher(self.reader, self.watched, Control(), now=self.now)
 
     def _open(self):
-        return Store(self.disk, block_rows=16, cache_bytes=0, clock=lambda: self.now + next(self._readings))
+        return Store(self.disk, block_rows=32, cache_bytes=1 << 20, clock=lambda: self.now + next(self._readings))
 
     def run(self):
         """Return how many answers were complete, and so were checked, and how many were marked incomplete."""
-        for _ in range(70):
-            self.now += self.rng.choices([1, 100, 400, 11_000], [5, 20, 10, 0.3])[0] * MS
-            for process in list(self.processes.values()):
+        for _ in range(STEPS):
+            self.now += self.rng.choices([1, 100, 400, 11_000], [5, 20, 10, 1])[0] * MS
+            for process in [process for process in self.processes if process.is_up]:
                 self._act(process)
-            self.rng.choices([self._ingest, self._compact, self._ask, self._watch, bool], [6, 1, 2, 1, 8])[0]()
-        for process in self.processes.values():
-            if process.is_up:
-                process.beat(GOODBYE)
-                process.send()
-        self.now += 20_000 * MS
-        self._ingest(faults=False)
+            self._replace_the_dead()
+            for chance, fault in (self.outages, self.source.misbehave), (self.deletions, self._delete_a_manifest):
+                if self.rng.random() < chance:
+                    fault()
+            if self.rng.random() < self.retirements:
+                self._retire(self.rng.choice(self.processes).node)
+            self.rng.choices([self._ingest, self._compact, self._ask, self._watch, bool], [3, 1, 1, 2, 13])[0]()
+        self._calm_down()
         self._ask()
         self._watch()
+        self._cure()
         return self._judge()
+
+    # The services.
+
+    def _start(self, node, **origin):
+        self.processes.append(process := Process(self, node, **origin))
+        return process
 
     def _act(self, process):
         rng = self.rng
-        if not process.is_up:
-            if rng.random() < 0.2:
-                self.processes[process.node] = Process(self, process.node, process)
-            return
-        if rng.random() < 0.4:
-            name, key = rng.choice(SLOTS)
-            # A change that arrives after retention has folded its set is a documented limit.
-            change = rng.choice(["add", "remove"]) if name == "s" and not self.retains else None
-            process.write(name, key, {rng.randrange(4)} if name == "s" and not change else rng.randrange(10), change)
-        if rng.random() < 0.1:
-            peer = rng.choice(list(self.processes.values()))
-            process.recorder.receive(peer.recorder.tick(), peer.run_id)
-        if rng.random() < 0.01:
-            process.skew_ns += rng.choice([-3000, -200, 200, 3000]) * MS
+        if rng.random() < 0.5:
+            self._write(process)
+        if rng.random() < 0.1 and (peer := rng.choice(self.processes)).is_up and peer is not process:
+            process.receive(peer)
         if rng.random() < 0.02:
-            self.cut_off_until[process.node] = self.now + rng.choice([1000, 12_000]) * MS
-        if rng.random() < 0.6:
+            process.skew_ns += rng.choice([-3000, -200, 200, 3000]) * MS
+        if rng.random() < (0.3 if process.jump_ns else self.jumps):
             process.beat()
-            if self.now >= self.cut_off_until[process.node]:
-                process.send()
-        if rng.random() < self.deaths:
-            process.is_up = False
-            if rng.random() < 0.4:
-                process.beat(GOODBYE)
-                process.send()
+            process.cut_off_until = 0
+            process.send()
+            process.jump_ns = JUMP_NS - process.jump_ns
+        if rng.random() < self.cuts:
+            process.cut_off_until = self.now + rng.choice([1000, 12_000]) * MS
+        if rng.random() < 0.7 or process.is_ahead:
+            process.beat()
+            process.send()
+        if process in self.services and not process.is_ahead:
+            if rng.random() < self.forks:
+                self._write(self._start(process.node, parent=process))
+            if rng.random() < self.twins:
+                self._start(process.node)
+        if rng.random() < (self.deaths if process in self.services else 0.3):
+            process.close() if rng.random() < 0.4 else process.kill()
+
+    def _write(self, process):
+        rng = self.rng
+        name = rng.choice("vt" if process.parent and rng.random() < 0.9 else "xxsvt")
+        if name == "s":
+            change = rng.choice(["add", "remove", None])
+            process.write(name, None, rng.randrange(4) if change else {rng.randrange(4)}, change)
+        else:
+            key = None if name == "x" else process.id if process.parent else rng.choice(["k1", "k2"])
+            ttl_ns = TTL_NS * (name == "t" or (name == "x" and rng.random() < 0.1))
+            process.write(name, key, rng.choice([None, *range(10)]) if not ttl_ns else rng.randrange(10), None, ttl_ns)
+
+    def _replace_the_dead(self):
+        """A service comes back under its name, or under a new one."""
+        for at, service in enumerate(self.services):
+            if not service.is_up and self.rng.random() < 0.4:
+                is_renamed = self.rng.random() < 0.4
+                name = f"{service.node[0]}{len(self.processes)}" if is_renamed else service.node
+                self.services[at] = self._start(name, before=None if is_renamed else service)
+
+    def carry(self, process, data, *, is_sure):
+        rng = self.rng
+        self.source.open(process) if not hasattr(process, "has_segment") else None
+        process.has_segment = True
+        for _ in range(1 if is_sure else rng.choices([0, 1, 2], [self.loss, 1, 0.1])[0]):
+            # Stamps that are stored late cannot be told from those of a clock that is less fast.
+            delay = 0 if is_sure or process.is_ahead else self.delay
+            if delay_ms := rng.choices([0, 1500, 15_000], [1, delay, delay / 4])[0]:
+                self.in_flight.append((self.now + delay_ms * MS, process, data))
+            else:
+                self.source.append(process, data, self.now)
+
+    # The store.
 
     def _with_faults(self, work, faults=True):
-        self.disk.steps_to_crash = self.rng.randrange(12) if faults and self.rng.random() < 0.3 else None
-        self.disk.is_full = faults and self.rng.random() < 0.1
+        self.disk.steps_to_crash = self.rng.randrange(10) if faults and self.rng.random() < 0.2 else None
+        self.disk.is_full = faults and self.rng.random() < 0.05
         try:
             work()
         except Crash:
@@ -194,50 +163,130 @@ class World:
         except (OSError, StoreError):
             assert self.disk.is_full
         self.disk.steps_to_crash, self.disk.is_full = None, False
-        self.known_runs.update(self.reader.snapshot().ledger.runs)
 
     def _ingest(self, faults=True):
-        self.topic += [data for due, data in self.in_flight if due <= self.now]
-        self.in_flight = [(due, data) for due, data in self.in_flight if due > self.now]
-
-        def commit():
-            intake = Intake(self.writer.snapshot().ledger)
-            for data in self.topic[self.offset :]:
-                intake.add(data, self.now)
-            self.writer.commit(*intake.seal())
-            self.offset = len(self.topic)
-
-        self._with_faults(commit, faults)
+        for due, process, data in self.in_flight:
+            if due <= self.now:
+                self.source.append(process, data, self.now)
+        self.in_flight = [entry for entry in self.in_flight if entry[0] > self.now]
+        self._with_faults(lambda: self.source.ingest(self.writer), faults)
 
     def _compact(self):
-        keep_from = self.now - self.rng.choice([2000, 6000]) * MS if self.retains else None
-        thorough, grace_ns = self.rng.random() < 0.5, 10**12 if self.rng.random() < 0.5 else 30_000 * MS
+        if self.retains and self.is_sound:  # an event that comes after retention has passed it is a gap
+            self._ingest(faults=False)
+        keep_from = self.now - self.rng.choice([1000, 6000][self.is_sound :]) * MS if self.retains else None
+        thorough, grace_ns = self.rng.random() < 0.5, self.rng.choice([0, 10**12])
         self._with_faults(lambda: compact(self.writer, thorough=thorough, keep_from=keep_from, grace_ns=grace_ns))
 
-    def _ask(self):
-        for _ in range(2):
-            end = self.now - self.rng.choice([0, 1500, 3000]) * MS
-            start = end - self.rng.choice([0, 500, 2000, 10**6]) * MS
-            text = self.rng.choice(QUERIES).format(f' ON TIME "{format_time(start)}" TO "{format_time(end)}"')
-            try:
-                result = Database(self.reader, patience_s=0, shard_rows=16).query(text, self.rng.randint(1, 2))
-            except UnknownName:
-                continue
-            self.asked.append((text, result.complete and Counter(map(name_of, result.rows())), set(self.known_runs)))
+    def _delete_a_manifest(self):
+        # One whose commit was broken off before it was named is like a commit that never happened.
+        latest = self.disk.files.get("latest", b"").decode()
+        if named := [name for name in self.reader.snapshot().manifests if name <= latest]:
+            path = f"manifests/{self.rng.choice(named)}"
+            self.deleted[path] = self.disk.files.pop(path)
+
+    def _retire(self, *names):
+        """An operator retires only what has truly ended, and may do so while its last frames are on their way."""
+        ledger = self.reader.snapshot().ledger
+        for process in (process for process in self.processes if process.node in names):
+            run = ledger.runs.get(process.id)
+            is_live = run is not None and coverage.state_of(ledger, run, now=self.now) == "live"
+            if run is None or is_live != process.is_up or self.deleted or process.is_ahead:
+                return
+        self.database.retire(*names)
+        self._note_retirements()
+
+    def _note_retirements(self):
+        for each in self.reader.snapshot().ledger.retirements:
+            if (each.at, each.name) not in [entry[:2] for entry in self.retired]:
+                ended = [p for p in self.processes if p.node == each.name and not p.is_up and p.last < each.before]
+                self.retired.append((each.at, each.name, ended))
+
+    # The end.
+
+    def _calm_down(self):
+        for name in FAULTS:
+            setattr(self, name, 0)
+        self.disk.files |= self.deleted
+        self.deleted = {}
+        for process in self.processes:
+            if process.is_up:
+                process.jump_ns = 0
+                process.close()
+        self.now += 20_000 * MS
+        for at, service in enumerate(self.services):  # which declares what a stranded clock has misplaced
+            self.services[at] = self._start(service.node, before=service)
+            self.services[at].close()
+        self._ingest(faults=False)
+
+    def _cure(self):
+        """With the faults over, doubt must end: by itself AT LIVE NODES, and otherwise by what the warnings advise."""
+        self.now += 320_000 * MS
+        is_live = self.rng.random() < 0.5
+        self._ingest(faults=False)
+        if not is_live:
+            gaps = vouching.gaps(self.reader.snapshot().ledger, now=self.now)
+            if names := {gap.source or gap.node for gap in gaps if gap.lingers}:
+                self.database.retire(*names)
+                self._note_retirements()
+        self.now += 5000 * MS
+        start, fresh = self.now + 1000 * MS, [self._start(each.node, before=each) for each in self.services[:2]]
+        for process in fresh:
+            self.now += 1000 * MS
+            self._write(process)
+        for process in fresh:
+            process.close()
+        self.now += 5000 * MS
+        self._ingest(faults=False)
+        result = self._ask(self._query(start, self.now, is_live=is_live))
+        assert not result or result.complete, f"needless doubt: {result.warnings}"
+
+    # The questions.
+
+    def _query(self, start, end, is_live=None):
+        is_live = self.rng.random() < 0.4 if is_live is None else is_live
+        head, _, condition = (text := self.rng.choice(QUERIES)).partition(" WHEN ")
+        times = f'ON TIME "{format_time(start)}" TO "{format_time(end)}"'
+        return f"{head} WHEN {condition}{' AT LIVE NODES' * is_live} {times}{' EPISODES' * ('total' in text)}"
+
+    def _ask(self, text=None):
+        snapshot = self.reader.snapshot()
+        ledger, rng = snapshot.ledger, self.rng
+        settled = min([self.now, *(run.last_seen for run in ledger.runs.values() if not run.has_ended)])
+        settled = min([settled, *(feed.drained_at for feed in ledger.feeds.values() if not feed.sealed)])
+        end = rng.choice([settled, settled, self.now, rng.randint(BEGINNING, self.now)])
+        start = end - rng.choice([0, 500, 2000, 10**6]) * MS
+        start = min(max(start, (ledger.horizon or 0) + 701 * MS), end) if rng.random() < 0.8 else start
+        is_past = text is None and (ledger.horizon or 0) + 701 * MS <= start <= end <= settled
+        text = text or self._query(max(start, 0), max(end, 0))
+        try:
+            result = self.database.query(text, 1)
+        except UnknownName:
+            return None
+        assert result.complete or not (self.is_sound and is_past), f"needless doubt: {result.warnings}"
+        self._keep(text, result.complete and Counter(map(name_of, result.rows())))
+        return result
 
     def _watch(self):
-        self.updates += self.watcher.advance(self.reader.snapshot(), self.now)
+        if self.watcher:
+            self.updates += self.watcher.advance(self.reader.snapshot(), self.now)
+            if self.now > BEGINNING and not any(process.is_up for process in self.processes) and self.updates:
+                last = self.updates[-1]
+                until = f'TO "{last.watermark}"'
+                text = self.watched.replace(f'TO "{format_time(BEGINNING + 10**6 * MS)}"', until)
+                self._keep(text, last.complete and bool(last.watermark) and believed(self.updates))
+
+    def _keep(self, text, rows):
+        # Nothing can tell a store of a run of which nothing has arrived, so such a run is not part of the truth.
+        ledger = self.reader.snapshot().ledger
+        self.known = getattr(self, "known", set()) | ledger.runs.keys() | ledger.expected.keys()
+        self.asked.append((text, rows, self.known, list(self.retired)))
 
     def _judge(self):
-        # Nothing can tell a store of a run from which no frame has arrived, so such a run is not part of the truth.
-        watched = (self.watched, self.updates[-1].complete and believed(self.updates), self.known_runs)
-        for text, rows, runs in [*self.asked, watched]:
+        for text, rows, known, retired in self.asked:
             if rows is not False:
-                writes = [write for run_id, write in self.truth if run_id in runs]
-                query = check(text, naive.catalog_of([write for _, write in self.truth]), now=self.now)
-                expected = naive.evaluate(query, writes, number_kind=number_kind)["rows"]
-                assert rows == Counter(map(name_of, expected)), f"a complete answer is wrong: {text}"
-        return Counter("incomplete" if rows is False else "checked" for _, rows, _ in [*self.asked, watched])
+                truth.judge(text, rows, [each for each in self.processes if each.id in known], retired, now=self.now)
+        return Counter("incomplete" if rows is False else "exact" for _, rows, *_ in self.asked)
 
 
 def simulate(seeds):
