@@ -51,6 +51,7 @@ class Intake:
         self.size_bytes = 0  # about how much memory the frames take
         self._stored = stored
         self._watermark = watermark
+        self._latest = 0  # when the latest frame was stored
         self._runs: dict[str, Run] = {}
         self._gaps: list[Gap] = []
         self._expected: dict[str, Gap] = {}
@@ -87,6 +88,7 @@ class Intake:
 
         late = 0 if self._watermark is None else int(np.count_nonzero(times <= self._watermark))
         stored_at = stored_at or heard_at
+        self._latest = max(self._latest, stored_at)
         lead = lead_of(frame, known.lead if known else None, stored_at)
         run = Run(
             frame.node,
@@ -105,7 +107,7 @@ class Intake:
         )
         self._runs[frame.run] = known.merge(run) if known else run
         self._keep(frame)
-        self._gaps += _losses(frame, stored_at)
+        self._gaps += _losses(frame, stored_at, is_bounded=run.announces or frame.goodbye)
         if lead:
             self._gaps += gaps_of(frame, lead)
         if known and frame.rewinds:
@@ -146,7 +148,7 @@ class Intake:
         sent = {}
         if self._receipts:
             writes[RECEIPTS] = _receipts_table(self._receipts)
-            sent = _sent(writes[RECEIPTS], self._stored.horizon or EARLIEST)
+            sent = _sent(writes[RECEIPTS], self._stored.horizon or EARLIEST, self._latest)
         expected = {run_id: gap for run_id, gap in self._expected.items() if run_id not in self._runs}
         return writes, Ledger(runs=dict(self._runs), gaps=coalesce(self._gaps), sent=sent, expected=expected)
 
@@ -189,14 +191,15 @@ def _may_overlap(run: Run, other: Run) -> bool:
     return other.started <= run.spans[-1].until and other.last_seen + PATIENCE_NS * (not other.has_ended) >= run.started
 
 
-def _losses(frame: Frame, stored_at: int) -> Iterator[Gap]:
+def _losses(frame: Frame, stored_at: int, *, is_bounded: bool) -> Iterator[Gap]:
+    """A client of version 1 declares an endless loss once, though later frames may still lack writes."""
     for loss in frame.losses:
         logs, end = None if loss.log is None else frozenset([loss.log]), loss.end
         if loss.cause == "clock":  # a stamp that is not credible is its sender's gap, and orders nothing
             end = max(min(end, stored_at + MOST_AHEAD_NS), loss.start)
-        elif end == FOREVER:
+        elif end == FOREVER and is_bounded:
             end = max(frame.watermark, loss.start)
-        lingers = loss.cause == "misplaced" or (loss.end == FOREVER and loss.cause != "clock")
+        lingers = loss.cause == "misplaced" or (loss.end == FOREVER > end and loss.cause != "clock")
         yield Gap(loss.cause, loss.start, end, frame.node, logs, loss.variable, lingers=lingers)
         if loss.cause == "overflow" and loss.log is None:  # receipts are dropped with the writes, and not restated
             yield Gap("edges", loss.start, end, frame.node)
@@ -210,8 +213,9 @@ def _overtaken(frame: Frame, horizon: int) -> Iterator[Gap]:
             yield Gap("late", first, horizon - 1, frame.node, frozenset([column.log]), column.variable, lingers=True)
 
 
-def _sent(receipts: pa.Table, horizon: int) -> dict[str, tuple[int, int]]:
+def _sent(receipts: pa.Table, horizon: int, stored_at: int) -> dict[str, tuple[int, int]]:
     senders, stamps = column_of(receipts, "text"), receipts["int"].to_numpy()
+    stamps = np.where(stamps > stored_at + MOST_AHEAD_NS, stored_at, stamps)
     firsts, lasts = np.full(len(senders.dictionary), FOREVER), np.full(len(senders.dictionary), EARLIEST)
     np.minimum.at(firsts, senders.indices.to_numpy(), stamps)
     np.maximum.at(lasts, senders.indices.to_numpy(), stamps)

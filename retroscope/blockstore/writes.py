@@ -146,8 +146,7 @@ def merge_writes(tables: Sequence[pa.Table]) -> pa.Table:
 
 
 def _in_schema_order(writes: pa.Table) -> list[str]:
-    # One of two ingests that store a write may know of an overlapping run, and the other not.
-    return [name for name in SCHEMA.names if name in writes.column_names and name != "run"]
+    return [name for name in SCHEMA.names if name in writes.column_names]
 
 
 def _comparable(column: pa.ChunkedArray) -> pa.Array:
@@ -161,7 +160,9 @@ def _comparable(column: pa.ChunkedArray) -> pa.Array:
 def _repeats(rows: pa.Table) -> NDArray[np.bool_]:
     """Tell, for each row but the first, whether it equals the row before it."""
     repeats = np.ones(len(rows) - 1, np.bool_)
-    for column in rows.columns:
+    for name, column in zip(rows.column_names, rows.columns, strict=True):
         this, before = column[1:], column[:-1]
-        repeats &= pc.coalesce(pc.equal(this, before), pc.and_(this.is_null(), before.is_null())).to_numpy()
+        # Of two ingests that store a write, one may know that it needs its run's id and the other not.
+        are_null = this.is_null() if name == "run" else pc.and_(this.is_null(), before.is_null())
+        repeats &= pc.coalesce(pc.equal(this, before), are_null).to_numpy()
     return repeats

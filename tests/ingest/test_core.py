@@ -38,6 +38,13 @@ def test_a_missing_frame_is_a_gap_until_it_comes_late(store):
     assert (values(store, "x"), gaps(store), runs(store)[0].late_events) == ([0, 1, 2], [], 1)
 
 
+@pytest.mark.parametrize(("version", "end", "lingers"), [(1, FOREVER, False), (2, 200, True)])
+def test_an_endless_loss_lingers_from_its_frame_on_or_in_version_1_stays_endless(store, version, end, lingers):
+    data = frame(0, losses=[Loss("value", 120, FOREVER)])
+    ingest(store, [enclose(data[HEADER_BYTES:], version)])
+    assert store.snapshot().ledger.gaps == (Gap("value", 120, end, "n1", lingers=lingers),)
+
+
 def test_a_frame_of_version_1_reads_the_same(store):
     ingest(store, [enclose(frame(0, goodbye=True)[HEADER_BYTES:], version=1)])
     assert (values(store, "x"), gaps(store), runs(store)[0].announces) == ([0], [], False)

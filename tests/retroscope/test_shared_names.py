@@ -60,6 +60,12 @@ def test_runs_may_share_a_name_while_they_write_other_keys_and_variables(fleet, 
     assert (fleet.doubts(X), fleet.doubts(V), fleet.doubts(V, 8.5)) == ([], expected, expected)
 
 
+def test_two_writes_at_the_very_same_stamp(fleet):
+    for run in started(fleet, 0), started(fleet, 0.5):
+        run.close(1, x=1)
+    assert fleet.doubts(X) == SHARED
+
+
 def test_a_restart_is_no_second_run(fleet):
     for seconds in 0, 2, 4:
         started(fleet, seconds).close(seconds + 1, x=seconds)

@@ -35,7 +35,7 @@ class Process:
         self.framer.trail = replace(trail, first=0)
         after = parent.recorder.last if parent else trail.last
         self.recorder = Recorder(self._wall, max_skew_ns=MOST_AHEAD_NS, after=after)
-        self.is_up, self.writes, self.cut_off_until = True, [], 0
+        self.is_up, self.writes, self.cut_off_until, self._has_sent = True, [], 0, False
         self.first, self.last = None, parent.last if parent else 0
         if parent:
             self.beat()
@@ -75,6 +75,9 @@ class Process:
 
     def send(self, *, is_first=False):
         if self.world.now >= self.cut_off_until or self.is_ahead:
+            if not self._has_sent:
+                self._has_sent = True
+                self.world.source.open(self)
             while self.framer.outbox:
                 self.world.carry(self, self.framer.outbox[0].data, is_sure=is_first)
                 self.framer.sent()

@@ -40,16 +40,15 @@ class Topic:
     """A topic that gains partitions, expires records, and is made anew."""
 
     def __init__(self, world):
-        self._world, self._reader = world, None
+        self._world, self._reader, self._places = world, None, {}
         self._id, self._records, self._firsts = 1, [[]], [0]
 
     def open(self, process):
         pass
 
     def append(self, process, data, now):
-        if getattr(process, "place", (0, 0))[0] != self._id:
-            process.place = self._id, self._world.rng.randrange(len(self._records))
-        self._records[process.place[1]].append((data, now))
+        place = self._places.setdefault((process.id, self._id), self._world.rng.randrange(len(self._records)))
+        self._records[place].append((data, now))
 
     def bury(self, process):
         pass

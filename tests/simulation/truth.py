@@ -25,6 +25,7 @@ def judge(text, rows, processes, retirements, *, now):
 def _with_unsets(processes, retirements, *, is_live):
     for history in _by_slot(processes).values():
         events = [(write.time, write, ttl_ns, process) for write, ttl_ns, process in history]
+        events = [event for event in events if not is_live or event[0] <= event[3].last]
         for time, node, ended in () if is_live else retirements:
             standing = [event for event in events if event[0] < time and event[1].node == node][-1:]
             for written, write, ttl_ns, process in standing:

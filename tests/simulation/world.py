@@ -58,6 +58,7 @@ class World:
         self.is_sound = not (self.loss or self.delay or self.cuts or self.jumps or self.forks or self.twins)
         self.is_sound &= not (self.outages or self.deletions) and (self.is_durable or not self.deaths)
         self.processes, self.in_flight, self.retired, self.asked, self.updates, self.deleted = [], [], [], [], [], {}
+        self.known = set()
         self._readings = itertools.count()  # so that no two files' names tie, and leave their order to chance
         self.disk = Disk()
         self.writer, self.reader = self._open(), self._open()
@@ -141,8 +142,6 @@ class World:
 
     def carry(self, process, data, *, is_sure):
         rng = self.rng
-        self.source.open(process) if not hasattr(process, "has_segment") else None
-        process.has_segment = True
         for _ in range(1 if is_sure else rng.choices([0, 1, 2], [self.loss, 1, 0.1])[0]):
             # Stamps that are stored late cannot be told from those of a clock that is less fast.
             delay = 0 if is_sure or process.is_ahead else self.delay
@@ -170,6 +169,8 @@ class World:
                 self.source.append(process, data, self.now)
         self.in_flight = [entry for entry in self.in_flight if entry[0] > self.now]
         self._with_faults(lambda: self.source.ingest(self.writer), faults)
+        ledger = self.reader.snapshot().ledger
+        self.known |= {*ledger.runs, *ledger.expected}
 
     def _compact(self):
         if self.retains and self.is_sound:  # an event that comes after retention has passed it is a gap
@@ -278,9 +279,7 @@ class World:
 
     def _keep(self, text, rows):
         # Nothing can tell a store of a run of which nothing has arrived, so such a run is not part of the truth.
-        ledger = self.reader.snapshot().ledger
-        self.known = getattr(self, "known", set()) | ledger.runs.keys() | ledger.expected.keys()
-        self.asked.append((text, rows, self.known, list(self.retired)))
+        self.asked.append((text, rows, set(self.known), list(self.retired)))
 
     def _judge(self):
         for text, rows, known, retired in self.asked:
