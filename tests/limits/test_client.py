@@ -65,6 +65,16 @@ def test_an_update():
     assert ([text[0] for text in values(drained("store"), "x")], causes()) == (["a"], {"value"})
 
 
+def test_a_ttl():
+    most_s = stated("`ttl_s`") * 86_400
+    with retrolog.connect("store", "n1") as node:
+        log = node.log("app")
+        log.set("x", 1, ttl_s=most_s)
+        for ttl_s in most_s + 1, 1 << 10**8:
+            assert f"at most {most_s}" in refused(node, lambda ttl_s=ttl_s: log.set("y", 1, ttl_s=ttl_s))
+    assert (values(drained("store"), "x")[0], causes()) == (1, {"value"})
+
+
 def test_names_and_keys():
     longest = "é" * (NAME_BYTES // 2)
     with retrolog.connect("store", "n1") as node:

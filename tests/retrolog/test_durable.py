@@ -12,13 +12,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import retrolog
+from retrolog.frame import FOREVER
 from retrolog.framer import Framer
 from retrolog.locks import has_died
 from retrolog.log import Log
 from retrolog.recorder import Recorder
 from retrolog.steps import GOODBYE, MARK
 from retrolog.tokens import make_token, parse_token
-from tests.support.client import T0, Wall, numbers, run_service, spooled
+from tests.support.client import T0, Wall, drained, gaps, numbers, run_service, spooled, values
 
 DURABLE = "'n1', durable=True"
 KILL = "os.kill(os.getpid(), signal.SIGKILL)"
@@ -42,13 +43,25 @@ def killed(folder, source):
         ("log.set('x', 1)", lambda frames: numbers(frames, "x") == [1]),
         ("log.update(x=1, y=2)", lambda frames: numbers(frames, "x") + numbers(frames, "y") == [1, 2]),
         ("log.add('x', 1)", lambda frames: numbers(frames, "x") == [1]),
-        ("log.set('x', object())", lambda frames: [loss.cause for loss in frames[-1].losses] == ["value"]),
+        ("log.set('x', object()); log.set('x', 1)", lambda frames: any(frame.losses for frame in frames)),
         ("node.log('other')", lambda frames: frames[-1].logs == ["app", "other"]),
         (f"node.receive('{make_token(T0, 'f' * 16)}')", lambda frames: any(frame.receipts for frame in frames)),
     ],
 )
 def test_a_kill_right_after_a_call_loses_nothing(tmp_path, call, is_there):
     assert is_there(killed(tmp_path, f"{call}; {KILL}")[1])
+
+
+def test_a_run_that_is_killed_while_it_holds_a_refused_value_leaves_that_in_doubt(tmp_path):
+    run_service(tmp_path, f"log.set('x', object()); {KILL}", status=-signal.SIGKILL, settings=DURABLE)
+    assert locks(tmp_path) == [] and [loss.cause for loss in spooled(tmp_path)[0][-1].losses] == ["value"]
+    assert max(gap.end for gap in gaps(drained(tmp_path), later_s=11)) == FOREVER
+
+
+def test_after_a_kill_the_store_has_every_write_and_no_gap(tmp_path):
+    killed(tmp_path, f"[log.set('x', value) for value in range(1000)]; {KILL}")
+    store = drained(tmp_path)
+    assert (values(store, "x"), gaps(store)) == (list(range(1000)), [])
 
 
 def test_the_last_frame_is_not_before_the_last_token(tmp_path):
@@ -95,6 +108,7 @@ def test_a_signal_handler_finds_its_write_in_the_spool_whatever_it_interrupts(tm
             calls += 1
             if calls == 500:
                 os.write(1, str(value).encode())
+                log.set("bad", 1)
                 {KILL}
             signal.setitimer(signal.ITIMER_REAL, 0.0001)
         value = 0
@@ -242,10 +256,10 @@ def test_the_environment_makes_only_a_folder_durable(tmp_path, monkeypatch):
         retrolog.connect(tmp_path, "n1")
 
 
-values = st.sampled_from([1, 1.5, True, "a", [1], None, object()])
+kinds = st.sampled_from([1, 1.5, True, "a", [1], None, object()])
 keys = st.sampled_from([None, "k"])
 calls = st.one_of(
-    st.tuples(st.sampled_from(["set", "add", "update"]), values, keys),
+    st.tuples(st.sampled_from(["set", "add", "update"]), kinds, keys),
     st.tuples(st.sampled_from(["receive", "mark", "leap", "rewind"]), st.integers(1, 9), st.none()),
 )
 
