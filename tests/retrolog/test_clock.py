@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import retrolog
 from retrolog.recorder import Recorder
 from retrolog.tokens import make_token, parse_token
-from tests.support.client import T0, Wall, drained, gaps, receipts, runs, times, values
+from tests.support.client import T0, Wall, drained, gaps, receipts, runs, state_gaps, times, values
 
 PEER = "f" * 16
 DAY = 86_400 * 10**9
@@ -55,7 +55,7 @@ def test_a_peer_a_day_ahead_is_refused_and_the_day_is_a_gap(tmp_path):
         node.receive(make_token(T0 + DAY, PEER))
         assert stamp(node) < T0 + 1000
     store = drained(tmp_path)
-    [gap], [(received, _, sent, _)] = gaps(store), receipts(store)
+    [gap], [(received, _, sent, _)] = state_gaps(store), receipts(store)
     assert (gap.cause, gap.node, gap.end) == ("clock", "n1", sent)
     assert T0 <= gap.start <= received
     assert node.stats() == retrolog.Stats(refused_clocks=1)
@@ -66,7 +66,7 @@ def test_the_skew_limit_is_exact(tmp_path, ahead_ns, adopted):
     with retrolog.connect(tmp_path, "n1", wall_ns=Wall(), max_skew_s=2) as node:
         node.receive(make_token(T0 + ahead_ns, PEER))
         assert (stamp(node) > T0 + ahead_ns) == adopted
-    assert [gap.cause for gap in gaps(drained(tmp_path))] == ([] if adopted else ["clock"])
+    assert [gap.cause for gap in state_gaps(drained(tmp_path))] == ([] if adopted else ["clock"])
 
 
 def test_a_wall_clock_that_steps_back_within_a_run(tmp_path):

@@ -11,9 +11,9 @@ from retrolog.steps import ATOMIC, GOODBYE, MARK, Op, Variable, kind_and_value
 from retroscope.blockstore.ledger import Ledger
 from retroscope.blockstore.values import as_set, freeze, labels_of, values_of
 from retroscope.blockstore.vouching import gaps
-from retroscope.blockstore.writes import FOREVER, Change, merge_writes, times_of
+from retroscope.blockstore.writes import Change, merge_writes, times_of
 from retroscope.ingest.core import Intake
-from tests.support.client import Wall
+from tests.support.client import T0, Wall
 
 
 class Rig:
@@ -39,13 +39,13 @@ class Rig:
     def deliver(self):
         while self.framer.outbox:
             data = self.framer.outbox[0].data
-            assert self.intake.add(data, 0)
+            assert self.intake.add(data, T0)
             self.sizes.append(len(data))
             self.framer.sent()
             self.framer.restate()
 
     def finish(self):
-        """Return the stored writes in the form of `truth`, and the gaps."""
+        """Return the stored writes in the form of `truth`, and the gaps in the state."""
         self.mark(GOODBYE)
         self.deliver()
         tables, ledger = self.intake.seal()
@@ -55,7 +55,9 @@ class Rig:
             changes = table["change"].to_pylist() if "change" in table.column_names else [None] * len(table)
             rows = zip(times_of(table).tolist(), labels_of(table, "key"), values_of(table), changes, strict=True)
             stored += [(time, series.variable, *rest) for time, *rest in rows]
-        return sorted(stored, key=lambda write: write[:2]), list(gaps(ledger, now=0))
+        return sorted(stored, key=lambda write: write[:2]), [
+            gap for gap in gaps(ledger, now=T0) if gap.cause != "edges"
+        ]
 
 
 def state_at(writes, time):
@@ -115,7 +117,8 @@ def test_keys_past_what_an_overflow_can_keep_leave_their_variable_in_doubt():
     rig.mark()
     stored, found = rig.finish()
     assert len(stored) < 2000 and stored[-1] == rig.truth[-1]
-    assert {(gap.variable, gap.end) for gap in found} == {(None, rig.truth[-1][0]), ("x", FOREVER)}
+    assert {(gap.variable, gap.lingers) for gap in found} == {(None, False), ("x", True)}
+    assert all(gap.end >= rig.truth[-1][0] for gap in found)
 
 
 @pytest.mark.parametrize(
@@ -145,4 +148,4 @@ def test_steps_lost_to_an_interruption_are_declared():
     rig.recorder.take(1)
     rig.framer.give_up()
     stored, [gap] = rig.finish()
-    assert stored == [] and gap.start <= rig.truth[0][0] and gap.end == FOREVER
+    assert stored == [] and gap.start <= rig.truth[0][0] and gap.lingers

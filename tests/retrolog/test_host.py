@@ -10,7 +10,7 @@ import pytest
 
 import retrolog
 from retrolog.spool import SpoolWriter
-from tests.support.client import drained, gaps, run_service, runs, times, values
+from tests.support.client import drained, gaps, run_service, runs, state_gaps, times, values
 from tests.support.stored import stored_writes
 
 
@@ -193,7 +193,7 @@ def test_a_full_disk_costs_a_declared_gap_and_no_more(tmp_path):
         """,
     )
     store = drained(tmp_path)
-    [gap], stored = gaps(store), values(store, "x")
+    [gap], stored = state_gaps(store), values(store, "x")
     assert printed == "OSError: [Errno 27] File too large True\n"
     assert stored == [*range(len(stored) - 2), 4999, 5000]
     assert (gap.cause, gap.end) == ("overflow", times(store, "x")[-2])
@@ -221,7 +221,7 @@ def test_a_hung_disk_neither_blocks_the_host_nor_grows_in_it(tmp_path, hung_disk
     store = drained(tmp_path)
     assert peak_bytes < 10 << 20  # of the 100 MB that were logged
     assert values(store, "x")[-1] == f"{9999:010000}"
-    assert {gap.cause for gap in gaps(store)} == {"overflow"}
+    assert {gap.cause for gap in gaps(store)} == {"overflow", "edges"}
 
 
 def test_close_gives_up_at_its_deadline(tmp_path, hung_disk):

@@ -10,7 +10,7 @@ from retrolog.frame import MAX_NAME_BYTES
 from retrolog.values import MAX_DEPTH, MAX_VALUE_BYTES
 from retroscope.blockstore.reader import Reader
 from retroscope.blockstore.values import values_of
-from retroscope.blockstore.writes import FOREVER, Change, Series
+from retroscope.blockstore.writes import Change, Series
 from tests.support.client import drained, gaps, runs, times, values
 from tests.support.stored import stored_writes
 
@@ -168,11 +168,11 @@ def test_a_bad_value_is_a_gap_until_the_next_good_one(node, log, finish, bad):
         (lambda node, log: node.log(None).set("x", 1), None, None),
     ],
 )
-def test_a_loss_that_nothing_mends_has_no_end(node, log, finish, call, logs, variable):
+def test_a_loss_that_nothing_mends_lingers(node, log, finish, call, logs, variable):
     log.set("x", 0)
     call(node, log)
     [gap] = gaps(finish())
-    assert (gap.cause, gap.logs, gap.variable, gap.end) == ("value", logs, variable, FOREVER)
+    assert (gap.cause, gap.logs, gap.variable, gap.lingers) == ("value", logs, variable, True)
 
 
 def test_an_update_keeps_its_good_values_unless_it_is_too_large(log, finish):
@@ -190,7 +190,7 @@ def test_thousands_of_bad_values_make_few_gaps_that_cover_them(log, finish):
     store = finish()
     found = gaps(store)
     assert len(found) < 200 and values(store, "x") == [1]
-    assert any(gap.variable is None and gap.start < times(store, "x")[0] and gap.end == FOREVER for gap in found)
+    assert any(gap.variable is None and gap.start < times(store, "x")[0] and gap.lingers for gap in found)
 
 
 def test_more_variables_than_are_cached(log, finish, monkeypatch):

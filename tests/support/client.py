@@ -52,6 +52,11 @@ def gaps(store, *, later_s=0):
     return vouching.gaps(store.snapshot().ledger, now=time.time_ns() + later_s * 10**9)
 
 
+def state_gaps(store):
+    """Leave out the gaps in the message edges, which make no answer incomplete."""
+    return [gap for gap in gaps(store) if gap.cause != "edges"]
+
+
 def receipts(store):
     """Return each message edge as (time of receipt, node, time of send, sending run)."""
     edges = []
