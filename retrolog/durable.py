@@ -77,10 +77,10 @@ class DurablePump(Pump):
     def _hasten(self) -> None:
         # The thread may be waiting for a lock that is held by the call that a signal handler has interrupted.
         if self._sent and not self._behind:
-            self._confirm()
             with self._framer_lock:
                 self._write_through()
                 self._update_run_lock()
+            self._confirm()
         self._rouse()
 
     def _move_frames(self) -> bool:

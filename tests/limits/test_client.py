@@ -11,7 +11,7 @@ from retrolog.frame import FOREVER, Column, FrameError, Loss, decode_frame
 from retrolog.losses import Losses
 from retrolog.spool import SpoolWriter
 from tests.limits.page import stated
-from tests.support.client import T0, Wall, drained, gaps, state_gaps, values
+from tests.support.client import T0, Wall, drained, lingering_gaps, state_gaps, values
 from tests.support.frames import frame, int64s
 
 BITS = stated("An integer, signed")
@@ -85,7 +85,7 @@ def test_names_and_keys():
             assert f" {NAME_BYTES} bytes" in refused(node, lambda name=name: log.set(longest, 2, key=name))
         refused(node, lambda: log.set("é" * 10**8, 2))
     store = drained("store")
-    assert (values(store, longest), {(gap.cause, gap.lingers) for gap in gaps(store)}) == ([1], {("value", True)})
+    assert (values(store, longest), {gap.cause for gap in lingering_gaps(store)}) == ([1], {"value"})
 
 
 def test_the_names_of_logs():
@@ -103,7 +103,7 @@ def test_keys_in_doubt(more):
         for value in object(), 1:
             for key in keys:
                 node.log("app").set("x", value, key=key)
-    assert any(gap.lingers for gap in gaps(drained("store"))) == bool(more)
+    assert bool(lingering_gaps(drained("store"))) == bool(more)
 
 
 def test_losses_in_a_frame():

@@ -11,7 +11,7 @@ from retrolog.values import MAX_DEPTH, MAX_VALUE_BYTES
 from retroscope.blockstore.reader import Reader
 from retroscope.blockstore.values import values_of
 from retroscope.blockstore.writes import Change, Series
-from tests.support.client import drained, gaps, runs, times, values
+from tests.support.client import drained, gaps, lingering_gaps, runs, times, values
 from tests.support.stored import stored_writes
 
 
@@ -171,8 +171,8 @@ def test_a_bad_value_is_a_gap_until_the_next_good_one(node, log, finish, bad):
 def test_a_loss_that_nothing_mends_lingers(node, log, finish, call, logs, variable):
     log.set("x", 0)
     call(node, log)
-    [gap] = gaps(finish())
-    assert (gap.cause, gap.logs, gap.variable, gap.lingers) == ("value", logs, variable, True)
+    [gap] = lingering_gaps(finish())
+    assert (gap.cause, gap.logs, gap.variable) == ("value", logs, variable)
 
 
 def test_an_update_keeps_its_good_values_unless_it_is_too_large(log, finish):
@@ -180,7 +180,7 @@ def test_an_update_keeps_its_good_values_unless_it_is_too_large(log, finish):
     log.update(dict.fromkeys("cde", "x" * 200_000))
     store = finish()
     assert [write[3] for write in stored_writes(store)] == ["a"]
-    assert sorted(gap.variable for gap in gaps(store)) == list("bcde")
+    assert sorted(gap.variable for gap in lingering_gaps(store)) == list("bcde")
 
 
 def test_thousands_of_bad_values_make_few_gaps_that_cover_them(log, finish):
@@ -188,9 +188,9 @@ def test_thousands_of_bad_values_make_few_gaps_that_cover_them(log, finish):
         log.set(f"{number:01000}", object())
     log.set("x", 1)
     store = finish()
-    found = gaps(store)
+    found = lingering_gaps(store)
     assert len(found) < 200 and values(store, "x") == [1]
-    assert any(gap.variable is None and gap.start < times(store, "x")[0] and gap.lingers for gap in found)
+    assert any(gap.variable is None and gap.start < times(store, "x")[0] for gap in found)
 
 
 def test_more_variables_than_are_cached(log, finish, monkeypatch):
@@ -207,4 +207,4 @@ def test_a_log_past_the_limit_on_names_is_refused(node, finish):
     store = finish()
     assert values(store, "x") == list(range(65))
     assert len(runs(store)[0].logs) == 65
-    assert [gap.cause for gap in gaps(store)] == ["value"]
+    assert [gap.cause for gap in lingering_gaps(store)] == ["value"]

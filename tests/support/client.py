@@ -57,6 +57,10 @@ def state_gaps(store):
     return [gap for gap in gaps(store) if gap.cause != "edges"]
 
 
+def lingering_gaps(store):
+    return [gap for gap in gaps(store) if gap.lingers]
+
+
 def receipts(store):
     """Return each message edge as (time of receipt, node, time of send, sending run)."""
     edges = []
