@@ -4,12 +4,9 @@ import java.io.IOException;
 import java.io.RandomAccessFile;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
-import java.nio.file.Files;
 import java.nio.file.Path;
-import java.nio.file.Paths;
-import java.security.MessageDigest;
-import java.security.NoSuchAlgorithmException;
 import java.util.Arrays;
+import java.util.function.LongPredicate;
 
 /**
  * A node's latest watermark on disk, so that its next run starts above it even if the wall clock was set back. The
@@ -20,20 +17,8 @@ final class ClockFile {
 
     private final Path path;
 
-    ClockFile(Path folder, String node) {
-        try {
-            ByteBuffer digest = ByteBuffer.wrap(MessageDigest.getInstance("SHA-256").digest(Names.utf8(node)));
-            path = folder.resolve("clocks").resolve(Token.hex(digest.getLong()) + Token.hex(digest.getLong()));
-        } catch (NoSuchAlgorithmException error) {
-            throw new AssertionError("every JVM has SHA-256", error);
-        }
-    }
-
-    /** Returns the one for a transport that has no folder of its own. */
-    static ClockFile ofUser(String url, String node) {
-        String state = RetroLog.environment("XDG_STATE_HOME");
-        Path folder = Paths.get(state.isEmpty() ? System.getProperty("user.home") + "/.local/state" : state);
-        return new ClockFile(folder.toAbsolutePath().resolve("retrolog"), "'" + url + "' " + node);
+    ClockFile(Path path) {
+        this.path = path;
     }
 
     /** Returns 0 if there is none that can be trusted. */
@@ -45,14 +30,13 @@ final class ClockFile {
         }
     }
 
-    /** Never lowers it, since another run of the node may share the file. */
-    void raise(long watermark) throws IOException {
-        if (!Files.isDirectory(path.getParent())) {
-            Files.createDirectories(path.getParent());
-        }
+    /** Lowers it only if it is stranded, since another run of the node may share the file. */
+    void save(long watermark, LongPredicate stranded) throws IOException {
+        Home.makeFolder(path.getParent());
         // Written in place: a full disk still has room for that.
         try (RandomAccessFile file = new RandomAccessFile(path.toFile(), "rw")) {
-            if (decode(file) < watermark) {
+            long saved = decode(file);
+            if (saved < watermark || stranded.test(saved)) {
                 file.seek(0);
                 file.write(encode(watermark));
             }

@@ -12,7 +12,7 @@ import java.util.zip.CRC32;
 final class Draft {
     static final int RECEIPT_BYTES = 33;
     private static final byte[] MAGIC = {(byte) 0xC1, 'R', 'L', 'F'};
-    private static final int VERSION = 1;
+    private static final int VERSION = 2;
 
     private final List<Column> columns = new ArrayList<>();
     /** The newest column for each name of a variable, which is nearly always the only one. */
@@ -51,7 +51,7 @@ final class Draft {
     }
 
     /** Returns the whole frame, given the fields that place it in its run. */
-    byte[] encode(Fields body, Collection<byte[]> logs, List<Loss> losses, boolean goodbye) {
+    byte[] encode(Fields body, Collection<byte[]> logs, List<Loss> losses, boolean goodbye, long rewinds) {
         if (!logs.isEmpty()) {
             logs.forEach(body.add("logs").array(logs.size())::text);
         }
@@ -72,6 +72,9 @@ final class Draft {
         }
         if (goodbye) {
             body.add("goodbye").bool(true);
+        }
+        if (rewinds > 0) {
+            body.integer("rewinds", rewinds);
         }
         return enclose(body.writeTo(new Bytes()).toArray());
     }
@@ -131,7 +134,8 @@ final class Draft {
         }
 
         boolean holds(Write write) {
-            return write.kind == first.kind && write.change == first.change && write.log.equals(first.log);
+            return write.kind == first.kind && write.change == first.change && write.ttlNs == first.ttlNs
+                    && write.log.equals(first.log);
         }
 
         void add(long stamp, Write write) {
@@ -175,7 +179,8 @@ final class Draft {
             if (keyed) {
                 fields.add("keys").array(rows).put(keys);
             }
-            return fields.text("change", nameOf(first.change));
+            fields.text("change", nameOf(first.change));
+            return first.ttlNs == 0 ? fields : fields.integer("ttl_ns", first.ttlNs);
         }
 
         private static String nameOf(Enum<?> constant) {

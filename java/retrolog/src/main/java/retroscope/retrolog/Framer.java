@@ -24,24 +24,28 @@ final class Framer {
     private static final int MIN_OVERFLOW_BYTES = 1 << 20;
 
     private final String node, run;
-    private final long bufferBytes;
+    private final long bufferBytes, maxSkewNs;
     private final Runnable onFrame;
     private final Set<byte[]> logs = new TreeSet<>(Bytes::compare);
     private final Deque<Frame> outbox = new ArrayDeque<>();
     private final Losses losses = new Losses();
     private Draft draft = new Draft();
     private Overflow overflow;
+    private Trail trail = new Trail(0, 0, 0);
     private int logNamesBytes;
-    private long waitingBytes, droppedEvents, sequence;
+    private long waitingBytes, droppedEvents, sequence, rewinds;
+    /** How many marks have been taken, and how many of them are in frames. */
+    private long marks, framedMarks;
     /** The stamps of the first step, the last frame's watermark, and the last step. */
     private long started, framed, taken;
     /** A step or a frame was broken off at some unknown point. */
     private boolean broken;
 
-    Framer(String node, String run, long bufferBytes, Runnable onFrame) {
+    Framer(String node, String run, long bufferBytes, long maxSkewNs, Runnable onFrame) {
         this.node = node;
         this.run = run;
         this.bufferBytes = bufferBytes;
+        this.maxSkewNs = maxSkewNs;
         this.onFrame = onFrame;
     }
 
@@ -56,6 +60,7 @@ final class Framer {
 
     void write(long stamp, List<Write> writes) {
         begin(stamp, sizeBytes(writes));
+        trail = trail.after(stamp, true, maxSkewNs);
         for (Write write : writes) {
             losses.follow(stamp, write);
             if (write.kind != null && overflow == null) {
@@ -81,9 +86,15 @@ final class Framer {
         losses.add(new Loss("clock", stamp, Math.max(stamp, remote), null, null));
     }
 
+    /** Has the next frame reach at least this stamp. */
+    void pass(long stamp) {
+        begin(stamp, 0);
+    }
+
     /** Ends a frame at this stamp, now or once the buffer has room. */
     void mark(long stamp) {
         begin(stamp, 0);
+        marks++;
         if (overflow == null) {
             seal(stamp, false);
         }
@@ -91,8 +102,31 @@ final class Framer {
 
     void goodbye(long stamp) {
         begin(stamp, 0);
+        marks++;
         restate();
         seal(stamp, true);
+    }
+
+    /** Ends a frame at the last step, and tells whether every step is now in a frame or declared lost. */
+    boolean frameAll() {
+        if (broken || overflow != null) {
+            return false;
+        }
+        if (taken > framed) {
+            seal(taken, false);
+        }
+        return true;
+    }
+
+    /** Ends a frame at this stamp, the last before the clock is set back to {@code now}. */
+    void rewind(long stamp, long now) {
+        begin(stamp, 0);
+        restate();
+        seal(stamp, false);
+        losses.rewind(now);
+        trail.misplaced(now).forEach(losses::add);
+        trail = new Trail(now, 0, 0);
+        rewinds++;
     }
 
     /** Has the next step declare a loss without end. This allocates nothing, since memory may have run out. */
@@ -102,6 +136,14 @@ final class Framer {
 
     boolean idle() {
         return outbox.isEmpty();
+    }
+
+    boolean overflowing() {
+        return overflow != null;
+    }
+
+    long marks() {
+        return marks;
     }
 
     long droppedEvents() {
@@ -144,8 +186,13 @@ final class Framer {
     }
 
     private void begin(long stamp, int stepBytes) {
-        if (started == 0) {
-            started = stamp;
+        if (stamp <= taken && trail.first != 0) { // a rewind was broken off
+            losses.add(new Loss("overflow", Math.max(stamp - Trail.GREATEST_AGE_NS, 0), Loss.FOREVER, null, null));
+            trail = new Trail(stamp - 1, 0, 0);
+            rewinds++;
+        }
+        if (trail.first == 0) { // the run begins, or has set its clock back
+            started = started == 0 ? stamp : started;
             framed = stamp - 1;
         }
         if (broken) {
@@ -161,6 +208,7 @@ final class Framer {
             }
             overflow = full ? new Overflow(Math.max(bufferBytes / 2, MIN_OVERFLOW_BYTES)) : null;
         }
+        trail = trail.after(stamp, false, maxSkewNs);
         taken = stamp;
     }
 
@@ -190,11 +238,12 @@ final class Framer {
     private void seal(long watermark, boolean goodbye) {
         Draft.Fields place = new Draft.Fields().text("node", node).text("run", run).integer("sequence", sequence);
         place.integer("started", started).integer("since", framed).integer("watermark", watermark);
-        byte[] data = draft.encode(place, logs, losses.due(goodbye ? Loss.FOREVER : taken), goodbye);
+        byte[] data = draft.encode(place, logs, losses.due(goodbye ? Loss.FOREVER : taken), goodbye, rewinds);
         // In this order, an error leaves a hole that shows, and never two frames with one number.
         sequence++;
         framed = watermark;
-        outbox.add(new Frame(watermark, data));
+        framedMarks = watermark == taken ? marks : framedMarks;
+        outbox.add(new Frame(watermark, framedMarks, data));
         waitingBytes += data.length + SLOT_BYTES;
         losses.declared();
         draft = new Draft();

@@ -24,8 +24,10 @@ final class KafkaTransport implements Transport {
     private final KafkaTopic topic;
     private final byte[] key;
     private Producer<byte[], byte[]> producer;
-    /** The run stays where its key first put it, even if the topic gains partitions. */
+    /** The run stays where its key first put it, even if the topic gains partitions, for as long as that exists. */
     private Integer partition;
+    /** How many the topic had when the frames in flight were sent. */
+    private int partitions;
 
     /** Touches no network. */
     KafkaTransport(KafkaTopic topic, String node) {
@@ -39,11 +41,11 @@ final class KafkaTransport implements Transport {
         try {
             producer = producer == null ? connect() : producer;
             // With no broker this fails once, where each send would wait its turn.
-            producer.partitionsFor(topic.name);
+            partitions = producer.partitionsFor(topic.name).size();
+            partition = partition != null && partition < partitions ? partition : null;
             List<Future<RecordMetadata>> receipts = new ArrayList<>();
             for (Frame frame : frames) {
-                Future<RecordMetadata> receipt =
-                        producer.send(new ProducerRecord<>(topic.name, partition, key, frame.data));
+                Future<RecordMetadata> receipt = producer.send(new Untimed(topic.name, partition, key, frame.data));
                 receipts.add(receipt);
                 if (receipt.isDone() || partition == null) {
                     partition = await(receipt, onDelay).partition();
@@ -99,6 +101,10 @@ final class KafkaTransport implements Transport {
                 return receipt.get(PATIENCE_MS, TimeUnit.MILLISECONDS);
             } catch (TimeoutException slow) {
                 onDelay.accept(problem("the broker does not answer"));
+                // The producer would go on trying a partition that is gone, for minutes.
+                if (producer.partitionsFor(topic.name).size() < partitions) {
+                    throw new IllegalStateException("the topic was made anew, with fewer partitions");
+                }
             }
         }
     }
@@ -109,5 +115,20 @@ final class KafkaTransport implements Transport {
 
     private static Throwable rootOf(Throwable error) {
         return error.getCause() == null ? error : rootOf(error.getCause());
+    }
+
+    /** A record without a timestamp, which a broker takes however wrong this host's clock is. */
+    private static final class Untimed extends ProducerRecord<byte[], byte[]> {
+        /** The protocol's value for none, which the constructor refuses. */
+        private static final long NO_TIMESTAMP = -1;
+
+        Untimed(String topic, Integer partition, byte[] key, byte[] value) {
+            super(topic, partition, key, value);
+        }
+
+        @Override
+        public Long timestamp() {
+            return NO_TIMESTAMP;
+        }
     }
 }

@@ -50,6 +50,12 @@ final class Losses {
         ended.clear();
     }
 
+    /** Has the losses that go on begin no later than this, since the clock has been set back to it. */
+    void rewind(long now) {
+        doubts.replaceAll((slot, doubt) ->
+                new Loss(doubt.cause, Math.min(doubt.start, now), doubt.end, doubt.log, doubt.variable));
+    }
+
     private static Loss until(Loss loss, long end) {
         return new Loss(loss.cause, loss.start, Math.max(loss.start, end), loss.log, loss.variable);
     }

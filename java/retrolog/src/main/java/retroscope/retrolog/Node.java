@@ -8,7 +8,7 @@ import java.util.concurrent.ConcurrentHashMap;
 
 /**
  * A process's place in the system: its clock, its logs, and the tokens on its messages. It is safe under threads.
- * No method throws, and only {@code flush} and {@code close} wait.
+ * No method throws. Unless the run is durable, only {@code flush}, {@code close} and opening a new log wait.
  */
 public final class Node implements AutoCloseable {
     static final Duration CLOSE_TIMEOUT = Duration.ofSeconds(5);
@@ -29,14 +29,19 @@ public final class Node implements AutoCloseable {
         return name;
     }
 
-    /** Opens a log. If the name is refused, each write to the result is declared as a gap. */
+    /**
+     * Opens a log. A new one waits briefly for its name to be delivered, so that a run which dies at once casts doubt
+     * on it. If the name is refused, each write to the result is declared as a gap.
+     */
     public Log log(String name) {
         try {
             String good = Names.of(name);
             if (!logs.containsKey(good)) {
                 recorder.openLog(good);
+                if (pump != null) {
+                    pump.announce();
+                }
                 logs.putIfAbsent(good, new Log(recorder, good));
-                recorder.mark(); // so that a run which dies at once casts doubt on this log
             }
             return logs.get(good);
         } catch (Refusal refusal) {

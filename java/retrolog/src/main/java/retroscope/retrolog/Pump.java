@@ -2,7 +2,6 @@ package retroscope.retrolog;
 
 import java.io.IOException;
 import java.time.Duration;
-import java.util.List;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
@@ -12,43 +11,55 @@ import java.util.function.BooleanSupplier;
 final class Pump {
     private static final long HEARTBEAT_NS = TimeUnit.MILLISECONDS.toNanos(250);
     private static final long RETRY_MS = 250;
-    private static final Duration ANNOUNCE = Duration.ofMillis(500);
+    private static final Duration FIRST_FRAME_WAIT = Duration.ofMillis(500);
+    private static final Duration NEW_LOG_WAIT = Duration.ofSeconds(1);
     private static final Duration LONGEST_WAIT = Duration.ofDays(365);
-    private static final int WINDOW_BYTES = 2 << 20;
 
     private final Recorder recorder;
-    private final Transport transport;
-    private final ClockFile clockFile;
+    private final Delivery delivery;
+    /** Null if the name was given. */
+    private final NameLock nameLock;
     private final Semaphore wake;
     private final Thread thread = new Thread(this::run, "retrolog");
     private final Thread atExit = new Thread(() -> close(Node.CLOSE_TIMEOUT), "retrolog-exit");
-    /** Stamps, up to which steps were asked for by a flush, delivered, and made durable. */
+    /** The last mark that a flush asked for, and the last that is durable. */
     private final AtomicLong wanted = new AtomicLong();
-    private volatile long sent, confirmed;
+    private volatile long confirmed;
     private volatile boolean stopped;
 
-    /** {@code wake} is released whenever the recorder has a new frame. */
-    Pump(Recorder recorder, Transport transport, ClockFile clockFile, Semaphore wake) {
+    /** {@code wake} is released whenever the recorder has a new frame, unless the run is durable. */
+    Pump(Recorder recorder, Delivery delivery, NameLock nameLock, Semaphore wake) {
         this.recorder = recorder;
-        this.transport = transport;
-        this.clockFile = clockFile;
+        this.delivery = delivery;
+        this.nameLock = nameLock;
         this.wake = wake;
     }
 
     /** Starts the run, and gives its first frame a moment to leave. */
     void start() {
-        recorder.mark();
+        long mark = recorder.mark();
+        delivery.commit();
         thread.setDaemon(true);
         thread.start();
         unlessExiting(() -> Runtime.getRuntime().addShutdownHook(atExit));
-        await(() -> sent > 0, ANNOUNCE);
+        awaitTaken(mark, FIRST_FRAME_WAIT);
+    }
+
+    /** Gives a frame with the name of each open log a moment to leave. */
+    void announce() {
+        long mark = recorder.mark();
+        delivery.commit();
+        wake.release();
+        if (!awaitTaken(mark, NEW_LOG_WAIT)) {
+            delivery.stuck("a frame was not delivered within " + NEW_LOG_WAIT.toMillis() + " ms");
+        }
     }
 
     boolean flush(Duration timeout) {
-        long stamp = recorder.mark();
-        wanted.accumulateAndGet(stamp, Math::max);
+        long mark = recorder.mark();
+        wanted.accumulateAndGet(mark, Math::max);
         wake.release();
-        return await(() -> confirmed >= stamp, timeout);
+        return await(() -> confirmed >= mark, timeout);
     }
 
     boolean close(Duration timeout) {
@@ -59,6 +70,7 @@ final class Pump {
             thread.interrupt();
             announceProgress();
             unlessExiting(() -> Runtime.getRuntime().removeShutdownHook(atExit));
+            releaseName();
         }
         return delivered;
     }
@@ -81,7 +93,7 @@ final class Pump {
         }
         try {
             Thread.interrupted();
-            transport.close();
+            delivery.close();
         } catch (Throwable error) {
             recorder.problem(error.toString());
         }
@@ -89,29 +101,34 @@ final class Pump {
 
     /** Tells whether there were frames. */
     private boolean deliver() throws IOException, InterruptedException {
-        List<Frame> frames = recorder.waiting(WINDOW_BYTES);
-        if (!frames.isEmpty()) {
-            try {
-                clockFile.raise(frames.get(frames.size() - 1).watermark);
-            } catch (IOException error) {
-                recorder.problem(error.toString());
-            }
-            int count = transport.send(frames, recorder::problem);
-            recorder.sent(count);
-            sent = count == 0 ? sent : frames.get(count - 1).watermark;
-        }
-        if (wanted.get() > confirmed && sent > confirmed) {
-            transport.sync();
-            confirmed = sent;
+        boolean busy = delivery.advance();
+        if (wanted.get() > confirmed && delivery.marks() > confirmed) {
+            confirmed = delivery.sync();
         }
         announceProgress();
-        return !frames.isEmpty();
+        return busy;
+    }
+
+    /** Returns false if time ran out. A transport that is known to be stuck is not waited for. */
+    private boolean awaitTaken(long mark, Duration timeout) {
+        return await(() -> delivery.marks() >= mark || delivery.isStuck() || stopped, timeout);
+    }
+
+    private void releaseName() {
+        try {
+            if (nameLock != null) {
+                nameLock.release();
+            }
+        } catch (IOException error) {
+            recorder.problem(error.toString());
+        }
     }
 
     private void recover(Throwable error) {
         try {
             if (!stopped) {
-                recorder.problem(error.toString());
+                delivery.stuck(error.toString());
+                announceProgress();
                 Thread.sleep(RETRY_MS);
             }
         } catch (InterruptedException | OutOfMemoryError another) {

@@ -3,33 +3,33 @@ package retroscope.retrolog;
 import java.util.List;
 import java.util.Objects;
 import java.util.function.LongConsumer;
-import java.util.function.LongSupplier;
 
-/** The hybrid logical clock, and the one lock under which steps are stamped and framed. Nothing waits under it. */
+/** The one lock under which a run's steps are stamped and framed. Nothing waits under it. */
 final class Recorder {
-    /** In the year 2255. With the greatest skew, stamps still fit in 64 bits. */
-    static final long LATEST_WALL_NS = 9_000_000_000_000_000_000L;
-
     private final String run;
     private final Framer framer;
-    private final LongSupplier wallNs;
-    private final long maxSkewNs;
-    private long last;
+    private final Clock clock;
+    /** The number of the mark that the goodbye was. */
     private long goodbye;
     /** Once false, steps are ignored and the clock goes on. */
     private volatile boolean recording;
+    /** Null unless the run is durable. */
+    private volatile Runnable commit;
     private long badValues, badTokens, refusedClocks;
     /** A description, or the class of an error, which can be noted when memory has run out. */
     private volatile Object lastError;
 
-    /** Every stamp will be greater than {@code after}. With no framer, nothing is recorded. */
-    Recorder(String run, Framer framer, LongSupplier wallNs, long maxSkewNs, long after) {
+    /** With no framer, nothing is recorded. */
+    Recorder(String run, Framer framer, Clock clock) {
         this.run = run;
         this.framer = framer;
-        this.wallNs = wallNs;
-        this.maxSkewNs = maxSkewNs;
-        this.last = after;
+        this.clock = clock;
         this.recording = framer != null;
+    }
+
+    /** Makes the run durable: this is called after each of the host's steps, outside the lock. */
+    void commitWith(Runnable commit) {
+        this.commit = commit;
     }
 
     boolean recording() {
@@ -37,58 +37,86 @@ final class Recorder {
     }
 
     Token send() {
-        long wall = wall();
+        long wall = clock.wall();
+        long stamp;
         synchronized (this) {
-            return new Token(tick(wall), run);
+            if (framer == null && clock.isStranded(wall)) { // a node that logs nowhere has no heartbeat
+                clock.rewind(wall);
+            }
+            // A durable run's frames reach past its tokens, or its death would not account for them.
+            stamp = recording && commit != null ? step(wall, framer::pass) : clock.tick(wall);
         }
+        commit();
+        return new Token(stamp, run);
     }
 
     /** Takes null for what was offered as a token and is none. */
     void receive(Token token) {
-        long wall = wall();
+        long wall = clock.wall();
         synchronized (this) {
             if (token == null) {
                 badTokens++;
                 return;
             }
-            if (token.stamp > wall + maxSkewNs && token.stamp > last) {
+            if (!clock.adopt(token.stamp, wall)) {
                 refusedClocks++;
                 step(wall, stamp -> framer.refusal(stamp, token.stamp));
-            } else {
-                last = Math.max(last, token.stamp);
             }
             step(wall, stamp -> framer.receipt(stamp, token));
         }
+        commit();
     }
 
     void write(List<Write> writes) {
-        step(wall(), stamp -> framer.write(stamp, writes));
+        long wall = clock.wall();
+        synchronized (this) {
+            step(wall, stamp -> framer.write(stamp, writes));
+        }
+        commit();
     }
 
-    /** Has a frame end now. Returns the stamp up to which all must be delivered for nothing to be left. */
+    /** Has a frame end now. Returns the {@link Frame#marks} that must be delivered for nothing to be left. */
     long mark() {
-        long wall = wall();
+        long wall = clock.wall();
         synchronized (this) {
-            return recording ? step(wall, stamp -> framer.mark(stamp)) : goodbye;
+            if (!recording) {
+                return goodbye;
+            }
+            long mark = framer.marks() + 1;
+            step(wall, framer::mark);
+            return mark;
         }
     }
 
     void heartbeat() {
-        long wall = wall();
+        long wall = clock.wall();
         synchronized (this) {
-            if (framer.idle()) { // behind frames that are stuck, a heartbeat says nothing
+            // A rewind ends an overflow at once, so a clock that kept jumping could outgrow the buffer.
+            boolean rewound = !framer.overflowing() && rewindIfStranded(wall);
+            if (rewound || framer.idle()) { // behind frames that are stuck, a heartbeat says nothing
                 step(wall, framer::mark);
             }
         }
     }
 
+    /** Gets back to true time if the clock is stranded, and tells whether it was. */
+    synchronized boolean rewindIfStranded(long wall) {
+        boolean stranded = recording && clock.isStranded(wall);
+        if (stranded) {
+            step(wall, stamp -> framer.rewind(stamp, clock.rewind(wall)));
+        }
+        return stranded;
+    }
+
     /** Ends the run, and tells whether this call did. */
     boolean sayGoodbye() {
-        long wall = wall();
+        long wall = clock.wall();
         synchronized (this) {
             boolean ending = recording;
             if (ending) {
-                goodbye = step(wall, framer::goodbye);
+                rewindIfStranded(wall);
+                goodbye = framer.marks() + 1;
+                step(wall, framer::goodbye);
                 recording = false;
             }
             return ending;
@@ -102,6 +130,16 @@ final class Recorder {
         }
     }
 
+    /** Ends a frame at the last step, and tells whether every step is now in a frame or declared lost. */
+    synchronized boolean frameAll() {
+        try {
+            return framer.frameAll();
+        } catch (Throwable error) {
+            giveUp(error);
+            return false;
+        }
+    }
+
     synchronized List<Frame> waiting(int mostBytes) {
         return framer.waiting(mostBytes);
     }
@@ -110,16 +148,18 @@ final class Recorder {
         try {
             framer.sent(count);
         } catch (Throwable error) {
-            brokenOffBy(error);
+            giveUp(error);
         }
     }
 
+    boolean isStranded(long stamp) {
+        return clock.isStranded(stamp, clock.wall());
+    }
+
     /** Has the run declare a loss without end. */
-    synchronized void brokenOffBy(Throwable error) {
-        if (framer != null) {
-            framer.giveUp();
-        }
-        lastError = error.getClass();
+    void brokenOffBy(Throwable error) {
+        giveUp(error);
+        commit();
     }
 
     synchronized void badValue(String reason) {
@@ -136,31 +176,30 @@ final class Recorder {
         return new Stats(droppedEvents, badValues, badTokens, refusedClocks, Objects.toString(lastError, null));
     }
 
-    private synchronized long step(long wall, LongConsumer action) {
+    private void commit() {
+        Runnable durably = commit;
+        if (durably != null) {
+            durably.run();
+        }
+    }
+
+    private synchronized void giveUp(Throwable error) {
+        if (framer != null) {
+            framer.giveUp();
+        }
+        lastError = error.getClass();
+    }
+
+    private long step(long wall, LongConsumer action) {
         if (!recording) {
             return 0;
         }
-        long stamp = tick(wall);
+        long stamp = clock.tick(wall);
         try {
             action.accept(stamp);
         } catch (Throwable error) {
-            brokenOffBy(error);
+            giveUp(error);
         }
         return stamp;
-    }
-
-    private long tick(long wall) {
-        last = Math.max(last + 1, wall - wall % 1000);
-        return last;
-    }
-
-    /** Returns 0 when an injected clock fails, so that the counter carries on. It is read outside the lock. */
-    private long wall() {
-        try {
-            long now = wallNs.getAsLong();
-            return now >= 0 && now <= LATEST_WALL_NS ? now : 0;
-        } catch (Throwable error) {
-            return 0;
-        }
     }
 }

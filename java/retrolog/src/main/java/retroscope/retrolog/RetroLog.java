@@ -6,7 +6,6 @@ import java.net.InetAddress;
 import java.net.UnknownHostException;
 import java.nio.file.Path;
 import java.nio.file.Paths;
-import java.security.SecureRandom;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.Collections;
@@ -29,6 +28,8 @@ public final class RetroLog {
     private Duration maxSkew = Duration.ofSeconds(60);
     private LongSupplier wallNs = RetroLog::systemWallNs;
     private Map<String, String> kafka = Collections.emptyMap();
+    /** Null leaves it to the environment. */
+    private Boolean durable;
 
     private RetroLog() {}
 
@@ -47,7 +48,7 @@ public final class RetroLog {
         return this;
     }
 
-    /** The node's name in queries; by default RETROLOG_NODE, and else the host's name. */
+    /** The node's name in queries; by default RETROLOG_NODE, and else the first free one of HOST, HOST_2 and so on. */
     public RetroLog node(String node) {
         this.node = node;
         return this;
@@ -77,42 +78,96 @@ public final class RetroLog {
         return this;
     }
 
+    /**
+     * Whether each step is in the folder when its call returns, so that a killed run loses nothing; by default
+     * whether RETROLOG_DURABLE is 1. A kafka:// URL refuses this setting, and ignores the variable.
+     */
+    public RetroLog durable(boolean durable) {
+        this.durable = durable;
+        return this;
+    }
+
     /** Starts a run of a node, and waits up to 0.5 s for its first frame to leave. */
     public Node connect() {
-        String name = Names.of(node == null ? defaultName() : node);
+        String given = node == null ? environment("RETROLOG_NODE") : node;
+        boolean named = node != null || !given.isEmpty();
+        String name = Names.of(named ? given : hostName());
         check(name);
         String place = url == null ? environment("RETROLOG_URL") : url;
-        String run = Token.hex(new SecureRandom().nextLong());
         if (place.isEmpty()) {
-            return new Node(name, new Recorder(run, null, wallNs, maxSkew.toNanos(), 0), null);
+            return new Node(name, new Recorder(RunIds.next(RunIds.NOWHERE), null, clock()), null);
         }
         if (place.startsWith("kafka://")) {
-            KafkaTopic topic = new KafkaTopic(place, kafka);
-            requireClass("org.apache.kafka.clients.producer.KafkaProducer", "a kafka:// URL needs kafka-clients");
-            if (topic.settings.get("compression.type").equals("zstd")) {
-                requireClass("com.github.luben.zstd.Zstd", "zstd compression needs zstd-jni");
-            }
-            return start(name, run, new KafkaTransport(topic, name), ClockFile.ofUser(topic.toString(), name));
+            return connectToKafka(new KafkaTopic(place, kafka), name, named);
         }
         if (place.startsWith("kafka:") || Urls.isMisplaced(place)) {
             throw new IllegalArgumentException(
                     "cannot log to this URL: give the folder of a store, or kafka://HOST:PORT/TOPIC");
         }
-        Path spool = Paths.get(place).toAbsolutePath().resolve("spool");
+        Path store = Paths.get(place).toAbsolutePath();
         try {
-            return start(name, run, new SpoolTransport(spool, run), new ClockFile(spool, name));
+            return connectToFolder(store, name, named);
         } catch (IOException error) {
-            throw new UncheckedIOException("cannot write to " + spool + ": " + error, error);
+            throw new UncheckedIOException("cannot write to " + store.resolve("spool") + ": " + error, error);
         }
     }
 
-    Node start(String name, String run, Transport transport, ClockFile clockFile) {
+    private Node connectToKafka(KafkaTopic topic, String nameOrHost, boolean named) {
+        if (Boolean.TRUE.equals(durable)) {
+            throw new IllegalArgumentException("a durable run needs the folder of a store, not a kafka:// URL");
+        }
+        requireClass("org.apache.kafka.clients.producer.KafkaProducer", "a kafka:// URL needs kafka-clients");
+        if (topic.settings.get("compression.type").equals("zstd")) {
+            requireClass("com.github.luben.zstd.Zstd", "zstd compression needs zstd-jni");
+        }
+        Home home = Home.ofUser(topic.toString());
+        NameLock nameLock = named ? null : claimOrShare(home, nameOrHost);
+        String name = nameLock == null ? nameOrHost : nameLock.name;
+        String run = RunIds.next(RunIds.markOf("kafka:" + topic.name));
+        return start(name, run, new KafkaTransport(topic, name), home, nameLock, null);
+    }
+
+    private Node connectToFolder(Path store, String nameOrHost, boolean named) throws IOException {
+        Path spool = store.resolve("spool");
+        Home.makeFolder(spool);
+        String run = RunIds.next(RunIds.markOf("folder:" + store.toRealPath()));
+        Transport transport = new SpoolTransport(spool, run);
+        boolean inStep = durable == null ? environment("RETROLOG_DURABLE").equals("1") : durable;
+        Home home = Home.inSpool(spool);
+        NameLock nameLock = named ? null : claimOrShare(home, nameOrHost);
+        String name = nameLock == null ? nameOrHost : nameLock.name;
+        return start(name, run, transport, home, nameLock, inStep ? new RunLock(spool, run) : null);
+    }
+
+    /** The name's lock is null if the name was given, and the run's is null unless the run is durable. */
+    Node start(String name, String run, Transport transport, Home home, NameLock nameLock, RunLock runLock) {
         Semaphore wake = new Semaphore(0);
-        Framer framer = new Framer(name, run, bufferBytes, wake::release);
-        Recorder recorder = new Recorder(run, framer, wallNs, maxSkew.toNanos(), clockFile.read());
-        Pump pump = new Pump(recorder, transport, clockFile, wake);
+        Runnable onFrame = runLock == null ? wake::release : () -> {};
+        Framer framer = new Framer(name, run, bufferBytes, maxSkew.toNanos(), onFrame);
+        ClockFile clockFile = new ClockFile(home.clockFile(name));
+        Clock clock = clock();
+        clock.resume(clockFile.read());
+        Recorder recorder = new Recorder(run, framer, clock);
+        Delivery delivery = new Delivery(recorder, transport, clockFile, runLock);
+        if (runLock != null) {
+            recorder.commitWith(delivery::commit);
+        }
+        Pump pump = new Pump(recorder, delivery, nameLock, wake);
         pump.start();
         return new Node(name, recorder, pump);
+    }
+
+    private Clock clock() {
+        return new Clock(wallNs, RetroLog::systemWallNs, maxSkew.toNanos());
+    }
+
+    /** Returns null where no lock can be had, as with a read-only home. Ingest sees if two runs then clash. */
+    private static NameLock claimOrShare(Home home, String host) {
+        try {
+            return NameLock.claim(home, host);
+        } catch (IOException error) {
+            return null;
+        }
     }
 
     static String environment(String variable) {
@@ -134,15 +189,14 @@ public final class RetroLog {
             throw new IllegalArgumentException("the greatest skew must be from 0 to 366 days, not " + maxSkew);
         }
         long now = wallNs == null ? -1 : wallNs.getAsLong();
-        if (now < 0 || now > Recorder.LATEST_WALL_NS) {
+        if (now < 0 || now > Clock.LATEST_WALL_NS) {
             throw new IllegalArgumentException("the wall clock must return epoch nanoseconds");
         }
     }
 
-    private static String defaultName() {
-        String name = environment("RETROLOG_NODE");
+    private static String hostName() {
         try {
-            return name.isEmpty() ? InetAddress.getLocalHost().getHostName() : name;
+            return InetAddress.getLocalHost().getHostName();
         } catch (UnknownHostException error) {
             throw new IllegalArgumentException("the host's name does not resolve, so name the node", error);
         }

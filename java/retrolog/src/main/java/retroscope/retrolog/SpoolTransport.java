@@ -1,11 +1,15 @@
 package retroscope.retrolog;
 
+import java.io.File;
 import java.io.IOException;
 import java.io.RandomAccessFile;
 import java.nio.channels.FileChannel;
 import java.nio.file.AccessDeniedException;
 import java.nio.file.Files;
+import java.nio.file.NoSuchFileException;
+import java.nio.file.OpenOption;
 import java.nio.file.Path;
+import java.nio.file.StandardOpenOption;
 import java.util.List;
 import java.util.Locale;
 import java.util.function.Consumer;
@@ -18,21 +22,24 @@ final class SpoolTransport implements Transport {
 
     private final Path folder;
     private final String run;
-    private long segments;
-    private Path path;
+    private volatile long segments;
+    /** The number of the first segment that may have frames which are not durable. */
+    private long unsynced;
+    /** How many segments have a durable entry in the folder. */
+    private long listed;
+    private File path;
     private RandomAccessFile file;
     private long openedAtMs;
     /** Where the last whole frame ends. */
     private long wholeBytes;
     /** A write failed after that point. */
     private boolean torn;
-    private boolean entrySynced;
 
     /** Throws if the folder cannot be made or written. */
     SpoolTransport(Path folder, String run) throws IOException {
         this.folder = folder;
         this.run = run;
-        makeFolder();
+        Home.makeFolder(folder);
         if (!Files.isWritable(folder)) {
             throw new AccessDeniedException(folder.toString());
         }
@@ -49,25 +56,25 @@ final class SpoolTransport implements Transport {
         torn = false;
         wholeBytes += frame.length;
         // A process that was suspended for long may have written to a segment that a reader has deleted.
-        if (!Files.exists(path)) {
+        if (!path.exists()) {
             close();
             return 0;
         }
         return 1;
     }
 
+    /** Opens the segments anew, so that a durable run's writes need not wait for this. */
     @Override
     public void sync() throws IOException {
-        if (file == null) {
-            return;
+        long count = segments;
+        for (long number = unsynced; number < count; number++) {
+            force(segment(number), StandardOpenOption.WRITE);
         }
-        file.getFD().sync();
-        if (!entrySynced && folder.getFileSystem().supportedFileAttributeViews().contains("posix")) {
-            try (FileChannel entries = FileChannel.open(folder)) {
-                entries.force(true);
-            }
+        if (count > listed && folder.getFileSystem().supportedFileAttributeViews().contains("posix")) {
+            force(folder, StandardOpenOption.READ);
         }
-        entrySynced = true;
+        listed = count;
+        unsynced = Math.max(count - 1, 0);
     }
 
     @Override
@@ -82,23 +89,27 @@ final class SpoolTransport implements Transport {
     private void chooseSegment() throws IOException {
         long nowMs = System.currentTimeMillis();
         if (!torn && (wholeBytes >= SEGMENT_BYTES || Math.abs(nowMs - openedAtMs) > SEGMENT_LIFE_MS)) {
-            sync();
             close();
         }
         if (file == null) {
-            makeFolder();
-            path = folder.resolve(String.format(Locale.ROOT, "%s-%010d.frames", run, segments));
-            file = new RandomAccessFile(path.toFile(), "rw");
+            Home.makeFolder(folder);
+            path = segment(segments).toFile();
+            file = new RandomAccessFile(path, "rw");
             segments++;
             openedAtMs = nowMs;
             wholeBytes = 0;
-            entrySynced = false;
         }
     }
 
-    private void makeFolder() throws IOException {
-        if (!Files.isDirectory(folder)) { // before Java 20, createDirectories refuses a link to a folder
-            Files.createDirectories(folder);
+    private Path segment(long number) {
+        return folder.resolve(String.format(Locale.ROOT, "%s-%010d.frames", run, number));
+    }
+
+    private static void force(Path path, OpenOption access) throws IOException {
+        try (FileChannel channel = FileChannel.open(path, access)) {
+            channel.force(true);
+        } catch (NoSuchFileException stored) {
+            // Ingest deletes a segment only once it has stored it.
         }
     }
 }

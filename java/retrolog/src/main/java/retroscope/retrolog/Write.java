@@ -1,5 +1,6 @@
 package retroscope.retrolog;
 
+import java.time.Duration;
 import java.util.Arrays;
 import java.util.List;
 
@@ -10,6 +11,7 @@ final class Write {
 
     /** No less than a column's field names and lengths. */
     private static final int COLUMN_BYTES = 100;
+    private static final Duration GREATEST_TTL = Duration.ofDays(3660);
     /** No less than a stamp and a number, or a stamp and the length of a value. */
     private static final int ROW_BYTES = 16;
 
@@ -27,19 +29,25 @@ final class Write {
     /** A Boolean, Long or Double; or the bytes of a text or packed value. */
     final Object value;
     final byte[] keyUtf8;
+    /** 0 if the write never expires. */
+    final long ttlNs;
 
-    private Write(String log, String variable, Object key, Kind kind, Change change, Object value) {
+    private Write(String log, String variable, Object key, Kind kind, Change change, Object value, long ttlNs) {
         this.log = log;
         this.variable = variable;
         this.key = key;
         this.kind = kind;
         this.change = change;
         this.value = value;
+        this.ttlNs = ttlNs;
         this.keyUtf8 = key instanceof String ? Names.utf8((String) key) : null;
     }
 
     /** Throws {@link Refusal}, or whatever the value's own methods throw. */
-    static Write of(String log, String variable, Object key, Object given, Change change) {
+    static Write of(String log, String variable, Object key, Object given, Change change, Duration ttl) {
+        if (ttl != null && (ttl.isNegative() || ttl.isZero() || ttl.compareTo(GREATEST_TTL) > 0)) {
+            throw new Refusal("a ttl must be above 0 and at most " + GREATEST_TTL.toDays() + " days");
+        }
         Object value = Values.plain(given);
         Kind kind;
         if (value instanceof Long) {
@@ -57,11 +65,11 @@ final class Write {
             kind = Kind.PACKED;
             value = change == null ? Values.pack(value) : Values.packMember(value);
         }
-        return new Write(log, variable, key, kind, change, value);
+        return new Write(log, variable, key, kind, change, value, ttl == null || kind == Kind.UNSET ? 0 : ttl.toNanos());
     }
 
     static Write doubt(String log, String variable, Object key) {
-        return new Write(log, variable, key, null, null, null);
+        return new Write(log, variable, key, null, null, null, 0);
     }
 
     /** Equal for the writes to one key of one variable. */

@@ -1,16 +1,21 @@
 package retroscope.retrolog;
 
 import java.io.IOException;
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.CountDownLatch;
 import java.util.function.Consumer;
 
-/** A real spool whose writes can be made to hang. */
+/** A real spool whose writes can be made to hang or fail. */
 final class Gate implements Transport {
-    private static final String RUN = "0123456789abcdef";
+    static final String RUN = "0123456789abcdef";
 
     final CountDownLatch closed = new CountDownLatch(1);
+    /** The frames that the spool has taken. */
+    final List<Frame> taken = new CopyOnWriteArrayList<>();
+    volatile boolean full;
     private final Path folder;
     private final Transport spool;
     private volatile CountDownLatch opened = new CountDownLatch(0);
@@ -21,7 +26,19 @@ final class Gate implements Transport {
     }
 
     Node connect(RetroLog settings, String node) {
-        return settings.start(node, RUN, this, new ClockFile(folder, node));
+        return settings.start(node, RUN, this, Home.inSpool(folder), null, null);
+    }
+
+    Node connectDurably(RetroLog settings, String node) {
+        return settings.start(node, RUN, this, Home.inSpool(folder), null, new RunLock(folder, RUN));
+    }
+
+    Frame last() {
+        return taken.get(taken.size() - 1);
+    }
+
+    boolean took(String text) {
+        return taken.stream().anyMatch(frame -> new String(frame.data, StandardCharsets.ISO_8859_1).contains(text));
     }
 
     void shut() {
@@ -35,7 +52,12 @@ final class Gate implements Transport {
     @Override
     public int send(List<Frame> frames, Consumer<String> onDelay) throws IOException, InterruptedException {
         opened.await();
-        return spool.send(frames, onDelay);
+        if (full) {
+            throw new IOException("No space left on device");
+        }
+        int count = spool.send(frames, onDelay);
+        taken.addAll(frames.subList(0, count));
+        return count;
     }
 
     @Override

@@ -11,6 +11,7 @@ import java.io.File;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.file.Files;
+import java.nio.file.Path;
 import java.time.Duration;
 import java.util.AbstractList;
 import java.util.ArrayList;
@@ -63,6 +64,7 @@ public class HostTest {
         assertRefused("HOST:PORT", settings().url("kafka://127.0.0.1:65536/topic"));
         assertRefused("/TOPIC", settings().url("kafka://127.0.0.1:1"));
         assertRefused("no Kafka setting pasword", kafka("pasword", "secret"));
+        assertRefused("durable run needs the folder", kafka().durable(true));
         assertRefused("both", kafka("password", "secret"));
         assertRefused("one of gzip", kafka("compression", "lzma"));
         assertRefused("tls is off", kafka("tls", "off", "ca_file", "ca.pem"));
@@ -122,6 +124,70 @@ public class HostTest {
             assertEquals(3 + values.length, node.stats().badValues());
             assertEquals("cannot log x: java.lang.AssertionError", node.stats().lastError());
             assertTrue(node.flush(LONG));
+        }
+    }
+
+    @Test
+    public void aBadTtlIsCountedAndNotThrown() {
+        Duration[] bad = {Duration.ZERO, Duration.ofNanos(-1), Duration.ofDays(3661), Duration.ofSeconds(Long.MAX_VALUE)};
+        try (Node node = settings().connect()) {
+            for (Duration ttl : bad) {
+                node.log("app").set("x", 1, ttl);
+                node.log("app").update(Collections.singletonMap("x", 1), ttl);
+            }
+            node.log("app").set("x", 1, Duration.ofDays(3660));
+            node.log("app").set("x", 1, null);
+            assertEquals(2 * bad.length, node.stats().badValues());
+        }
+    }
+
+    @Test
+    public void aRunsIdTellsWhereItLogs() throws IOException {
+        Path store = folder.newFolder().toPath().toRealPath();
+        Path link = Files.createSymbolicLink(folder.getRoot().toPath().resolve("link"), store);
+        try (Node node = settings().url(link.toString()).connect()) {
+            assertTrue(Token.parse(node.send()).run.startsWith(RunIds.markOf("folder:" + store)));
+        }
+        assertTrue(Token.parse(settings().url("").connect().send()).run.startsWith("000"));
+    }
+
+    @Test
+    public void aNewLogIsInTheSpoolOnceItIsOpen() throws IOException {
+        Gate gate = new Gate(folder.getRoot().toPath());
+        try (Node node = gate.connect(settings(), "n1")) {
+            for (int i = 0; i < 20; i++) {
+                node.log("log-" + i);
+                assertTrue(gate.took("log-" + i) || node.stats().lastError() != null);
+            }
+            assertTrue(gate.took("log-0"));
+        }
+    }
+
+    @Test
+    public void onlyTheFirstNewLogWaitsForATransportThatHangs() throws IOException {
+        Gate gate = new Gate(folder.getRoot().toPath());
+        try (Node node = gate.connect(settings(), "n1")) {
+            gate.shut();
+            for (int i = 0; i < 1000; i++) { // if each waited, the test would time out
+                node.log("log-" + i);
+            }
+            assertFalse(gate.took("log-0"));
+            gate.open();
+        }
+        assertTrue(gate.took("log-999"));
+    }
+
+    @Test
+    public void nodesWithoutANameTakeTheLowestFreeOne() {
+        RetroLog unnamed = settings().node(null);
+        Node first = unnamed.connect();
+        try (Node second = unnamed.connect(); Node third = unnamed.connect()) {
+            assertEquals(first.name() + "_2", second.name());
+            assertEquals(first.name() + "_3", third.name());
+            first.close();
+            try (Node again = unnamed.connect()) {
+                assertEquals(first.name(), again.name());
+            }
         }
     }
 

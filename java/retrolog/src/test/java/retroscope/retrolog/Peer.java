@@ -15,13 +15,13 @@ import java.util.stream.IntStream;
 
 /** A service for the Python tests to drive. It answers each line of its input with one, and exits without closing. */
 public final class Peer {
+    private final RetroLog settings = RetroLog.settings().bufferBytes(Long.getLong("buffer_bytes", 32 << 20));
+    private volatile long offsetMs = Long.getLong("offset_ms", 0);
     private final Gate gate;
     private final Node node;
     private final Log log;
 
     private Peer() throws IOException {
-        long offsetMs = Long.getLong("offset_ms", 0);
-        RetroLog settings = RetroLog.settings().bufferBytes(Long.getLong("buffer_bytes", 32 << 20));
         settings.wallNs(() -> (System.currentTimeMillis() + offsetMs) * 1_000_000);
         gate = Boolean.getBoolean("gated") ? new Gate(Paths.get(System.getenv("RETROLOG_URL"))) : null;
         node = gate == null ? settings.connect() : gate.connect(settings, System.getenv("RETROLOG_NODE"));
@@ -42,6 +42,28 @@ public final class Peer {
                 String payload = node.unwrap(words[1]);
                 log.set("received", Long.parseLong(payload));
                 return node.wrap(payload);
+            case "name":
+                return node.name();
+            case "another":
+                return settings.connect().name();
+            case "send":
+                return node.send();
+            case "receive":
+                node.receive(words[1]);
+                break;
+            case "log":
+                node.log(words[1]);
+                break;
+            case "offset":
+                offsetMs = Long.parseLong(words[1]);
+                break;
+            case "lease":
+                log.set("lease", 1, Duration.ofMillis(number(words[1])));
+                log.update(Collections.singletonMap("held", 2), "k", Duration.ofMillis(number(words[1])));
+                break;
+            case "interrupt":
+                Thread.currentThread().interrupt();
+                break;
             case "count":
                 IntStream.range(number(words[1]), number(words[2])).forEach(i -> log.set("n", i));
                 break;

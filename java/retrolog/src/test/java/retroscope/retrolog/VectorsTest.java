@@ -12,6 +12,7 @@ import com.google.gson.JsonParser;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Paths;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.LinkedHashMap;
@@ -24,6 +25,7 @@ import org.junit.Test;
 /** The vectors that the Python client is held to as well. */
 public class VectorsTest {
     private static final String RUN = "0123456789abcdef";
+    private static final long MAX_SKEW_NS = 60_000_000_000L;
 
     @Test
     public void tokens() throws IOException {
@@ -59,8 +61,8 @@ public class VectorsTest {
     public void frames() throws IOException {
         for (JsonObject each : cases("runs")) {
             AtomicLong wall = new AtomicLong();
-            Framer framer = new Framer("n1", RUN, 32 << 20, () -> {});
-            Recorder recorder = new Recorder(RUN, framer, wall::get, 60_000_000_000L, 0);
+            Framer framer = new Framer("n1", RUN, 32 << 20, MAX_SKEW_NS, () -> {});
+            Recorder recorder = new Recorder(RUN, framer, new Clock(wall::get, () -> 0, MAX_SKEW_NS));
             framer.openLog("app");
             each.getAsJsonArray("steps").forEach(step -> take(step.getAsJsonArray(), recorder, wall));
             List<String> frames = new ArrayList<>();
@@ -83,10 +85,10 @@ public class VectorsTest {
                 recorder.receive(Token.parse((String) words.get(1)));
                 break;
             case "update":
-                log.update(recordOf(step.get(1).getAsJsonObject()), words.get(2));
+                log.update(recordOf(step.get(1).getAsJsonObject()), words.get(2), ttlOf(words, 3));
                 break;
             case "set":
-                log.set((String) words.get(1), words.get(2), words.get(3));
+                log.set((String) words.get(1), words.get(2), words.get(3), ttlOf(words, 4));
                 break;
             case "add":
                 log.add((String) words.get(1), words.get(2), words.get(3));
@@ -94,12 +96,24 @@ public class VectorsTest {
             case "remove":
                 log.remove((String) words.get(1), words.get(2), words.get(3));
                 break;
+            case "mark":
+                assertEquals(words.get(2), RunIds.markOf((String) words.get(1)));
+                break;
+            case "rewind":
+                assertEquals(words.get(1), recorder.rewindIfStranded(wall.get()));
+                break;
             case "frame":
                 recorder.mark();
                 break;
             default:
                 recorder.sayGoodbye();
         }
+    }
+
+    /** No Duration is NaN, so that becomes 0, which is as bad. */
+    private static Duration ttlOf(List<?> words, int index) {
+        Number seconds = index < words.size() ? (Number) words.get(index) : null;
+        return seconds == null ? null : Duration.ofMillis(Math.round(seconds.doubleValue() * 1000));
     }
 
     private static List<JsonObject> cases(String name) throws IOException {

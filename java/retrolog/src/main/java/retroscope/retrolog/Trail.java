@@ -1,0 +1,47 @@
+package retroscope.retrolog;
+
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.List;
+
+/** Where a node's stamps have been, which tells what was misplaced if its wall clock turns out to have been ahead. */
+final class Trail {
+    static final int MAX_LEAPS = 8;
+    static final long GREATEST_AGE_NS = 3600 * Clock.SECOND_NS;
+
+    final long last, lastWrite;
+    /** The first stamp of the latest run, or since it set its clock back. */
+    final long first;
+    /** The latest stamps that came more than the allowed skew after the one before, in order. */
+    final long[] leaps;
+
+    Trail(long last, long lastWrite, long first, long... leaps) {
+        this.last = last;
+        this.lastWrite = lastWrite;
+        this.first = first;
+        this.leaps = leaps;
+    }
+
+    Trail after(long stamp, boolean isWrite, long maxSkewNs) {
+        long[] latest = leaps;
+        if (stamp - last > maxSkewNs) {
+            latest = Arrays.copyOfRange(leaps, leaps.length < MAX_LEAPS ? 0 : 1, leaps.length + 1);
+            latest[latest.length - 1] = stamp;
+        }
+        return new Trail(stamp, isWrite ? stamp : lastWrite, first == 0 ? stamp : first, latest);
+    }
+
+    /** Returns the losses of a stranded clock: where its writes belong, and where they lie. */
+    List<Loss> misplaced(long now) {
+        if (lastWrite <= now) {
+            return Collections.emptyList();
+        }
+        long[] ahead = Arrays.stream(leaps).filter(stamp -> stamp > now).toArray();
+        // If all that are remembered lie ahead, an earlier one may too.
+        long leap = ahead.length > 0 && ahead.length < MAX_LEAPS ? ahead[0] : Math.min(first, now);
+        long ageNs = Math.min(last - leap, GREATEST_AGE_NS);
+        return Arrays.asList(
+                new Loss("misplaced", Math.max(now - ageNs - Clock.SECOND_NS, 0), now, null, null),
+                new Loss("misplaced", now < leap && leap <= lastWrite ? leap : now, lastWrite, null, null));
+    }
+}
