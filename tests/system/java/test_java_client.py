@@ -130,13 +130,14 @@ def test_sigterm_says_goodbye_and_sigkill_leaves_a_gap(tmp_path, ending, causes)
 
 
 def test_a_python_run_starts_above_the_java_run_of_its_node(tmp_path):
-    with java_peer(tmp_path, tmp_path, offset_ms=3_600_000) as ask:
+    ahead = time.time_ns() + 49 * 10**9
+    with java_peer(tmp_path, tmp_path, offset_ms=50_000) as ask:
         ask("count 0 1")
     with retrolog.connect(tmp_path, "java") as node:
         node.log("app").set("n", 1)
     store = drained(tmp_path)
     assert values(store, "n") == [0, 1]
-    assert runs(store)[1].started > time.time_ns() + 3000 * 10**9
+    assert runs(store)[1].started > ahead
 
 
 def test_kafka_gets_everything_after_a_hang_over_tls_with_a_login(kafka, tmp_path):

@@ -29,9 +29,9 @@ final class Clock {
         }
     }
 
-    /** Goes on from the watermark that an earlier run saved, unless that is stranded. */
+    /** Goes on from the watermark that an earlier run saved. */
     void resume(long saved) {
-        last = isStranded(saved, wall()) ? 0 : saved;
+        last = saved;
     }
 
     long tick(long wall) {

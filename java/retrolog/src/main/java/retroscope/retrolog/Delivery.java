@@ -42,6 +42,10 @@ final class Delivery {
         return stuck;
     }
 
+    void keptWaiting() {
+        stuck = true;
+    }
+
     void stuck(String problem) {
         stuck = true;
         recorder.problem(problem);
@@ -56,6 +60,7 @@ final class Delivery {
 
     /** The background thread's turn. Tells whether there were frames. */
     synchronized boolean advance() throws IOException, InterruptedException {
+        closeClockFile();
         boolean busy = !inStep && send();
         if (lock != null && !busy) {
             if (lock.isLost()) {
@@ -79,6 +84,7 @@ final class Delivery {
         try {
             fallBehind();
         } finally {
+            closeClockFile();
             transport.close();
         }
     }
@@ -113,6 +119,15 @@ final class Delivery {
         return true;
     }
 
+    /** At each of the background thread's turns, so that a file which was deleted is made anew. */
+    private void closeClockFile() {
+        try {
+            clockFile.close();
+        } catch (IOException error) {
+            recorder.problem(error.toString());
+        }
+    }
+
     private void fallBehind() throws IOException {
         if (lock != null) {
             lock.delete();
@@ -130,7 +145,7 @@ final class Delivery {
 
     private int send(List<Frame> frames) throws IOException, InterruptedException {
         try {
-            clockFile.save(frames.get(frames.size() - 1).watermark, recorder::isStranded);
+            clockFile.save(recorder.trail());
         } catch (IOException error) {
             recorder.problem(error.toString());
         }

@@ -31,7 +31,7 @@ final class Framer {
     private final Losses losses = new Losses();
     private Draft draft = new Draft();
     private Overflow overflow;
-    private Trail trail = new Trail(0, 0, 0);
+    private Trail trail = Trail.EMPTY;
     private int logNamesBytes;
     private long waitingBytes, droppedEvents, sequence, rewinds;
     /** How many marks have been taken, and how many of them are in frames. */
@@ -47,6 +47,12 @@ final class Framer {
         this.bufferBytes = bufferBytes;
         this.maxSkewNs = maxSkewNs;
         this.onFrame = onFrame;
+    }
+
+    /** Goes on from an earlier run's trail, and declares what that run misplaced. Call it before any step. */
+    void resume(Trail saved, List<Loss> misplaced) {
+        trail = new Trail(saved.last, saved.lastWrite, 0, saved.leaps);
+        misplaced.forEach(losses::add);
     }
 
     /** Throws {@link Refusal} if a frame would have no room for one more name. */
@@ -140,6 +146,10 @@ final class Framer {
 
     boolean overflowing() {
         return overflow != null;
+    }
+
+    Trail trail() {
+        return trail;
     }
 
     long marks() {

@@ -18,6 +18,7 @@ import java.util.Map;
  * kept open, and used for the next try.
  */
 final class NameLock {
+    private static final int MAX_NAMES = 10_000;
     /** A literal is one object in the whole JVM, so copies of this class in other loaders share it. */
     private static final Object MONITOR = "retrolog default names";
     private static final Map<Object, RandomAccessFile> SPARE_HANDLES = new HashMap<>();
@@ -30,16 +31,25 @@ final class NameLock {
         this.file = file;
     }
 
-    /** Takes the first of HOST, HOST_2, HOST_3 and so on that is free. */
-    static NameLock claim(Home home, String host) throws IOException {
+    /** Takes the first of HOST, HOST_2, HOST_3 and so on that is free. Returns null where no lock can be had. */
+    static NameLock claim(Home home, String host) {
         synchronized (MONITOR) {
-            for (int number = 1; ; number++) {
+            for (int number = 1; number <= MAX_NAMES; number++) {
                 String name = number == 1 ? host : host + "_" + number;
-                RandomAccessFile file = tryLock(home.nameFile(name));
-                if (file != null) {
-                    return new NameLock(name, file);
+                Path path = home.nameFile(name);
+                try {
+                    RandomAccessFile file = tryLock(path);
+                    if (file != null) {
+                        return new NameLock(name, file);
+                    }
+                } catch (IOException error) {
+                    boolean isAnotherUsers = Files.exists(path) && !Files.isWritable(path);
+                    if (!isAnotherUsers) {
+                        return null;
+                    }
                 }
             }
+            return null;
         }
     }
 

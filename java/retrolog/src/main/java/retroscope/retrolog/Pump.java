@@ -17,7 +17,7 @@ final class Pump {
 
     private final Recorder recorder;
     private final Delivery delivery;
-    /** Null if the name was given. */
+    /** Null unless the node holds a default name. */
     private final NameLock nameLock;
     private final Semaphore wake;
     private final Thread thread = new Thread(this::run, "retrolog");
@@ -51,7 +51,7 @@ final class Pump {
         delivery.commit();
         wake.release();
         if (!awaitTaken(mark, NEW_LOG_WAIT)) {
-            delivery.stuck("a frame was not delivered within " + NEW_LOG_WAIT.toMillis() + " ms");
+            delivery.keptWaiting();
         }
     }
 

@@ -1,5 +1,6 @@
 package retroscope.retrolog;
 
+import java.util.Collections;
 import java.util.List;
 import java.util.Objects;
 import java.util.function.LongConsumer;
@@ -25,6 +26,17 @@ final class Recorder {
         this.framer = framer;
         this.clock = clock;
         this.recording = framer != null;
+    }
+
+    /** Starts above an earlier run's watermark, or in true time if that is stranded. Call it before any step. */
+    void resume(Trail saved) {
+        long wall = clock.wall();
+        if (clock.isStranded(saved.last, wall)) {
+            framer.resume(Trail.EMPTY, saved.misplaced(wall - wall % 1000));
+        } else {
+            framer.resume(saved, Collections.emptyList());
+            clock.resume(saved.last);
+        }
     }
 
     /** Makes the run durable: this is called after each of the host's steps, outside the lock. */
@@ -152,8 +164,8 @@ final class Recorder {
         }
     }
 
-    boolean isStranded(long stamp) {
-        return clock.isStranded(stamp, clock.wall());
+    synchronized Trail trail() {
+        return framer.trail();
     }
 
     /** Has the run declare a loss without end. */

@@ -121,33 +121,33 @@ public final class RetroLog {
             requireClass("com.github.luben.zstd.Zstd", "zstd compression needs zstd-jni");
         }
         Home home = Home.ofUser(topic.toString());
-        NameLock nameLock = named ? null : claimOrShare(home, nameOrHost);
+        NameLock nameLock = named ? null : NameLock.claim(home, nameOrHost);
         String name = nameLock == null ? nameOrHost : nameLock.name;
         String run = RunIds.next(RunIds.markOf("kafka:" + topic.name));
         return start(name, run, new KafkaTransport(topic, name), home, nameLock, null);
     }
 
     private Node connectToFolder(Path store, String nameOrHost, boolean named) throws IOException {
+        boolean inStep = durable == null ? isDurableByDefault() : durable;
         Path spool = store.resolve("spool");
         Home.makeFolder(spool);
         String run = RunIds.next(RunIds.markOf("folder:" + store.toRealPath()));
         Transport transport = new SpoolTransport(spool, run);
-        boolean inStep = durable == null ? environment("RETROLOG_DURABLE").equals("1") : durable;
         Home home = Home.inSpool(spool);
-        NameLock nameLock = named ? null : claimOrShare(home, nameOrHost);
+        NameLock nameLock = named ? null : NameLock.claim(home, nameOrHost);
         String name = nameLock == null ? nameOrHost : nameLock.name;
         return start(name, run, transport, home, nameLock, inStep ? new RunLock(spool, run) : null);
     }
 
-    /** The name's lock is null if the name was given, and the run's is null unless the run is durable. */
+    /** Either lock may be null: one is for a default name, and the other for a durable run. */
     Node start(String name, String run, Transport transport, Home home, NameLock nameLock, RunLock runLock) {
         Semaphore wake = new Semaphore(0);
         Runnable onFrame = runLock == null ? wake::release : () -> {};
         Framer framer = new Framer(name, run, bufferBytes, maxSkew.toNanos(), onFrame);
-        ClockFile clockFile = new ClockFile(home.clockFile(name));
         Clock clock = clock();
-        clock.resume(clockFile.read());
+        ClockFile clockFile = new ClockFile(home.clockFile(name), stamp -> clock.isStranded(stamp, clock.wall()));
         Recorder recorder = new Recorder(run, framer, clock);
+        recorder.resume(clockFile.read());
         Delivery delivery = new Delivery(recorder, transport, clockFile, runLock);
         if (runLock != null) {
             recorder.commitWith(delivery::commit);
@@ -159,15 +159,6 @@ public final class RetroLog {
 
     private Clock clock() {
         return new Clock(wallNs, RetroLog::systemWallNs, maxSkew.toNanos());
-    }
-
-    /** Returns null where no lock can be had, as with a read-only home. Ingest sees if two runs then clash. */
-    private static NameLock claimOrShare(Home home, String host) {
-        try {
-            return NameLock.claim(home, host);
-        } catch (IOException error) {
-            return null;
-        }
     }
 
     static String environment(String variable) {
@@ -192,6 +183,14 @@ public final class RetroLog {
         if (now < 0 || now > Clock.LATEST_WALL_NS) {
             throw new IllegalArgumentException("the wall clock must return epoch nanoseconds");
         }
+    }
+
+    private static boolean isDurableByDefault() {
+        String setting = environment("RETROLOG_DURABLE");
+        if (!setting.matches("[01]?")) {
+            throw new IllegalArgumentException("RETROLOG_DURABLE must be 1 or 0");
+        }
+        return setting.equals("1");
     }
 
     private static String hostName() {

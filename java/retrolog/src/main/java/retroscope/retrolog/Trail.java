@@ -4,8 +4,12 @@ import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
 
-/** Where a node's stamps have been, which tells what was misplaced if its wall clock turns out to have been ahead. */
+/**
+ * Where a node's stamps have been, which tells what was misplaced if its wall clock turns out to have been ahead. It
+ * goes on from one run to the next, and begins anew when the clock is set back.
+ */
 final class Trail {
+    static final Trail EMPTY = new Trail(0, 0, 0);
     static final int MAX_LEAPS = 8;
     static final long GREATEST_AGE_NS = 3600 * Clock.SECOND_NS;
 

@@ -51,7 +51,9 @@ final class Gate implements Transport {
 
     @Override
     public int send(List<Frame> frames, Consumer<String> onDelay) throws IOException, InterruptedException {
-        opened.await();
+        if (opened.getCount() > 0) { // an open gate, like the spool, ignores an interrupt
+            opened.await();
+        }
         if (full) {
             throw new IOException("No space left on device");
         }

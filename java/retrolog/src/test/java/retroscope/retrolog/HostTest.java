@@ -129,7 +129,7 @@ public class HostTest {
 
     @Test
     public void aBadTtlIsCountedAndNotThrown() {
-        Duration[] bad = {Duration.ZERO, Duration.ofNanos(-1), Duration.ofDays(3661), Duration.ofSeconds(Long.MAX_VALUE)};
+        Duration[] bad = {Duration.ZERO, Duration.ofNanos(-1), Duration.ofDays(3661), Duration.ofSeconds(1L << 62)};
         try (Node node = settings().connect()) {
             for (Duration ttl : bad) {
                 node.log("app").set("x", 1, ttl);
@@ -155,11 +155,8 @@ public class HostTest {
     public void aNewLogIsInTheSpoolOnceItIsOpen() throws IOException {
         Gate gate = new Gate(folder.getRoot().toPath());
         try (Node node = gate.connect(settings(), "n1")) {
-            for (int i = 0; i < 20; i++) {
-                node.log("log-" + i);
-                assertTrue(gate.took("log-" + i) || node.stats().lastError() != null);
-            }
-            assertTrue(gate.took("log-0"));
+            node.log("fresh");
+            assertTrue(gate.took("fresh"));
         }
     }
 

@@ -5,6 +5,8 @@ import static org.junit.Assert.assertFalse;
 import static org.junit.Assert.assertTrue;
 
 import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.time.Duration;
 import org.junit.Before;
 import org.junit.Rule;
@@ -87,6 +89,19 @@ public class RewindTest {
         wall = now - HOUR_NS;
         try (Node third = settings.connect()) {
             assertTrue(stampOf(third) > stamp);
+        }
+    }
+
+    @Test
+    public void aFileWithOnlyAWatermarkIsStillAFloor() throws IOException {
+        wall = now;
+        long saved = now + 30 * Clock.SECOND_NS;
+        Bytes stamp = new Bytes().littleEndian(saved, 8);
+        Path path = Home.inSpool(folder.getRoot().toPath().resolve("spool")).clockFile("n1");
+        Files.createDirectories(path.getParent());
+        Files.write(path, stamp.littleEndian(Draft.crc32(stamp.toArray()), 4).toArray());
+        try (Node node = settings.connect()) {
+            assertTrue(stampOf(node) > saved);
         }
     }
 
