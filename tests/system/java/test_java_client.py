@@ -9,7 +9,6 @@ import pytest
 
 import retrolog
 import retroscope
-from retroscope.blockstore.writes import FOREVER
 from tests.support.client import drained, gaps, receipts, runs, values
 from tests.support.cluster import ingesting, numbers, wait_until_drained
 from tests.support.java import built, class_path, java_peer
@@ -77,7 +76,8 @@ def test_the_largest_updates_and_losses_fit_in_frames_and_fill_segments(tmp_path
     assert len(list(tmp_path.glob("spool/*.frames"))) > 1
     store = drained(tmp_path)
     assert values(store, "a") == values(store, "b") == [bytes(260_000)] * 10
-    assert {(gap.cause, gap.end) for gap in gaps(store) if gap.variable is None} == {("value", FOREVER)}
+    assert {gap.cause for gap in gaps(store)} == {"value"}
+    assert any(gap.lingers for gap in gaps(store) if gap.variable is None)
 
 
 def test_an_overflow_is_declared_and_the_state_is_right_after_it(tmp_path):
@@ -90,8 +90,8 @@ def test_an_overflow_is_declared_and_the_state_is_right_after_it(tmp_path):
         assert ask("flush 30000") == "true"
         ask("count 0 1")
     store = drained(tmp_path)
-    (gap,) = gaps(store)
-    assert (gap.cause, gap.node) == ("overflow", "java")
+    edges, gap = sorted(gaps(store), key=lambda gap: gap.cause)
+    assert (edges.cause, gap.cause, gap.node, gap.lingers) == ("edges", "overflow", "java", False)
     assert gap.end < stored_writes(store)[-1][0]
     row = last_row(tmp_path, "a, b, window, SUM(keyed) AS total")
     assert (row["a"], row["b"], row["window"]) == ({"java": 9999}, {"java": 9999}, {"java": [97, 98, 99]})
@@ -100,12 +100,14 @@ def test_an_overflow_is_declared_and_the_state_is_right_after_it(tmp_path):
     assert (torn.cuts_matched, torn.complete) == (0, False)
 
 
-def test_keys_that_outgrow_an_overflow_are_in_doubt_for_good(tmp_path):
+def test_keys_that_outgrow_an_overflow_stay_in_doubt_from_its_end(tmp_path):
     with java_peer(tmp_path, tmp_path, gated="true", buffer_bytes=4096) as ask:
         ask("shut")
         ask("keys 20000")
         ask("open")
-    assert ("overflow", "keyed", FOREVER) in {(gap.cause, gap.variable, gap.end) for gap in gaps(drained(tmp_path))}
+    found = [gap for gap in gaps(drained(tmp_path)) if gap.cause == "overflow"]
+    (dropped,) = (gap for gap in found if gap.variable is None)
+    assert any(gap.variable == "keyed" and gap.lingers and gap.end >= dropped.end for gap in found)
 
 
 def test_a_full_heap_throws_nothing_into_the_host_and_leaves_a_gap(tmp_path):
@@ -116,7 +118,7 @@ def test_a_full_heap_throws_nothing_into_the_host_and_leaves_a_gap(tmp_path):
         assert ask("flush 30000") == "true"
     store = drained(tmp_path)
     assert values(store, "n")[-1] == 1
-    assert FOREVER in {gap.end for gap in gaps(store)}
+    assert any(gap.lingers for gap in gaps(store))
 
 
 @pytest.mark.parametrize(("ending", "causes"), [("terminate", []), ("kill", ["silent"])])

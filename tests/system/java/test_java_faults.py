@@ -79,6 +79,14 @@ def test_a_durable_run_on_a_full_disk_proves_nothing_until_it_has_caught_up(tmp_
     assert [gap.cause for gap in gaps(store, later_s=60)] == ([] if recovers else ["silent"])
 
 
+def test_a_full_heap_in_a_durable_run_is_never_taken_for_a_clean_death(tmp_path):
+    with java_peer(tmp_path, tmp_path, {**DURABLE, "JAVA_TOOL_OPTIONS": "-Xmx16m -XX:+UseSerialGC"}) as ask:
+        ask("count 0 1")
+        ask("starve")
+        kill(ask)
+    assert any(gap.lingers for gap in gaps(drained(tmp_path), later_s=60))
+
+
 def test_a_kill_casts_doubt_on_a_log_that_was_only_just_opened(tmp_path):
     with java_peer(tmp_path, tmp_path) as ask:
         ask("log fresh")
@@ -117,6 +125,14 @@ def test_values_with_a_ttl_expire_also_after_an_overflow(tmp_path):
     rows = list(database.query("SELECT lease, held FROM app").rows())
     assert (rows[0]["lease"], rows[-1]["lease"], rows[-1]["held"]) == ({"java": 1}, {}, {})
     assert "overflow" in {gap.cause for gap in gaps(drained(tmp_path))}
+
+
+def test_an_overflow_keeps_the_change_that_cancelled_a_ttl(tmp_path):
+    with java_peer(tmp_path, tmp_path, gated="true", buffer_bytes=4096) as ask:
+        for line in "shut", "count 0 10000", "team 20000", "join guest", "offset 30000", "join guest", "open":
+            ask(line)
+    rows = list(retroscope.open(tmp_path).query("SELECT team FROM app").rows())
+    assert rows[-1]["team"] == {"java": ["founder", "guest"]}
 
 
 @pytest.mark.parametrize("environment", [{}, DURABLE], ids=["buffered", "durable"])

@@ -255,7 +255,9 @@ final class Framer {
         framedMarks = watermark == taken ? marks : framedMarks;
         outbox.add(new Frame(watermark, framedMarks, data));
         waitingBytes += data.length + SLOT_BYTES;
-        losses.declared();
+        if (watermark == taken) { // a store takes a loss without end to reach only as far as the frame that declares it
+            losses.declared();
+        }
         draft = new Draft();
         onFrame.run();
     }

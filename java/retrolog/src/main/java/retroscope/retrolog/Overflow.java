@@ -20,10 +20,12 @@ final class Overflow {
     private static final int WRITE_BYTES = 400;
     /** Past this many variables, all are in doubt. */
     private static final int MAX_FORGOTTEN = 50;
+    /** The first change after a whole write is always kept, since it cancels that write's ttl. */
+    private static final Object FIRST_CHANGE = new Object();
 
     private long first, last;
     private long roomBytes;
-    /** For each slot: its last whole write under null, and the last change since to each member. */
+    /** For each slot: its last whole write under null, the first change since, and the last to each member. */
     private final Map<List<Object>, Map<Object, Kept>> kept = new HashMap<>();
     /** The logs and names of the variables with a write that found no room. */
     private final Set<List<String>> forgotten = new LinkedHashSet<>();
@@ -43,6 +45,8 @@ final class Overflow {
         if (write.change == null) {
             writes.values().forEach(this::release);
             writes.clear();
+        } else if (!writes.containsKey(FIRST_CHANGE)) {
+            member = FIRST_CHANGE;
         } else {
             boolean isArray = write.value instanceof byte[];
             member = Arrays.asList(write.kind, isArray ? ByteBuffer.wrap((byte[]) write.value) : write.value);

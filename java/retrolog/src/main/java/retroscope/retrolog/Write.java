@@ -65,7 +65,8 @@ final class Write {
             kind = Kind.PACKED;
             value = change == null ? Values.pack(value) : Values.packMember(value);
         }
-        return new Write(log, variable, key, kind, change, value, ttl == null || kind == Kind.UNSET ? 0 : ttl.toNanos());
+        long ttlNs = ttl == null || kind == Kind.UNSET ? 0 : ttl.toNanos();
+        return new Write(log, variable, key, kind, change, value, ttlNs);
     }
 
     static Write doubt(String log, String variable, Object key) {

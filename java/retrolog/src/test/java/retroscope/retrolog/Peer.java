@@ -61,6 +61,12 @@ public final class Peer {
                 log.set("lease", 1, Duration.ofMillis(number(words[1])));
                 log.update(Collections.singletonMap("held", 2), "k", Duration.ofMillis(number(words[1])));
                 break;
+            case "team":
+                log.set("team", Collections.singleton("founder"), Duration.ofMillis(number(words[1])));
+                break;
+            case "join":
+                log.add("team", words[1]);
+                break;
             case "interrupt":
                 Thread.currentThread().interrupt();
                 break;
