@@ -140,6 +140,10 @@ class Intake:
             amended = run.merge(replace(run, died_after=run.frames * died, torn_after=run.frames * torn))
             if amended != run:
                 self._runs[run_id] = amended
+            if died:  # a value that could not be logged is declared up to each frame, for as long as it stands
+                scope = "value", run.node, run.spans[-1].until
+                standing = [gap for gap in (*self._stored.gaps, *self._gaps) if (gap.cause, gap.node, gap.end) == scope]
+                self._gaps += (replace(gap, lingers=True) for gap in standing)
 
     def seal(self) -> tuple[dict[Series, pa.Table], Ledger]:
         """Return the arguments of `Store.commit`. The ledger names only the runs that have changed."""

@@ -20,7 +20,7 @@ class DurablePump(Pump):
     def _begin_run(self, node: str, after: int, *, forked: bool, recording: bool) -> None:
         super()._begin_run(node, after, forked=forked, recording=recording)
         self.recorder.backlog_limit_bytes = self._backlog_limit_bytes = -1  # so that every step is attended to
-        self._behind = self._owes_losses = False
+        self._behind = False
         self._run_lock: RunLock | None = None
 
     def send(self) -> str:
@@ -45,8 +45,6 @@ class DurablePump(Pump):
             self.framer.take_all(self.recorder.steps)
             # The first try fails if the segment has been deleted.
             if (self._deliver() or self._deliver()) and not self.framer.overflowing:
-                if self._owes_losses or self.framer.losses:
-                    self._update_run_lock()
                 return
         except (OSError, MemoryError, RecursionError) as error:
             self._report_or_raise(error)
@@ -62,9 +60,7 @@ class DurablePump(Pump):
         if self._run_lock is None:
             fresh = RunLock(self._destination.spool / f"{self._run_id}.lock")
             self._run_lock = self._run_lock or fresh
-        # A loss that goes on is declared only up to each frame, and a proven death would seem to end it.
-        self._owes_losses = bool(self.framer.losses)
-        self._run_lock.keep_while(lambda: not (self._behind or self.framer.closed or self.framer.losses))
+        self._run_lock.keep_while(lambda: not (self._behind or self.framer.closed))
 
     def _get_on_record(self, ancestor: Children) -> bool:
         return not self._behind or super()._get_on_record(ancestor)

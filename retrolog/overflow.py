@@ -17,6 +17,7 @@ from retrolog.values import pack
 
 _WRITE_BYTES = 600  # what Python spends on a kept write, beside its names and its value
 _OP_BYTES = 200  # and on its op, which it shares with no other if each write has a ttl of its own
+_FIRST_CHANGE = b""  # in place of a member. It is kept, as its time decides whether a time to live had run out
 _MAX_FORGOTTEN = 50  # past this many variables, all are in doubt
 
 _Kept = tuple[int, Op, Any, Any, int]  # stamp, op, key, value, size in bytes
@@ -61,7 +62,9 @@ class Overflow:
     def _keep(self, variable: Variable, stamp: int, op: Op, key: Any, value: Any) -> None:
         writes = self._kept.pop((variable, key), {})
         member = None
-        if op.change:
+        if op.change and _FIRST_CHANGE not in writes:
+            member = _FIRST_CHANGE
+        elif op.change:
             member = value if op.kind == "packed" else pack(value)
             if member in writes:
                 self._room_bytes += writes.pop(member)[4]

@@ -8,6 +8,7 @@ from msgspec import msgpack
 from retrolog.frame import HEADER_BYTES, Column, Loss, Receipts, enclose
 from retroscope.blockstore.ledger import Gap, Ledger, Span
 from retroscope.blockstore.store import Store
+from retroscope.blockstore.writes import FOREVER
 from retroscope.ingest.core import FrameError, Intake, NewerFrameError
 from tests.support.client import gaps, runs, values
 from tests.support.frames import RUN, frame, int64s

@@ -12,7 +12,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import retrolog
-from retrolog.frame import FOREVER
 from retrolog.framer import Framer
 from retrolog.locks import has_died
 from retrolog.log import Log
@@ -54,8 +53,7 @@ def test_a_kill_right_after_a_call_loses_nothing(tmp_path, call, is_there):
 
 def test_a_run_that_is_killed_while_it_holds_a_refused_value_leaves_that_in_doubt(tmp_path):
     run_service(tmp_path, f"log.set('x', object()); {KILL}", status=-signal.SIGKILL, settings=DURABLE)
-    assert locks(tmp_path) == [] and [loss.cause for loss in spooled(tmp_path)[0][-1].losses] == ["value"]
-    assert max(gap.end for gap in gaps(drained(tmp_path), later_s=11)) == FOREVER
+    assert [(gap.cause, gap.variable) for gap in gaps(drained(tmp_path)) if gap.lingers] == [("value", "x")]
 
 
 def test_after_a_kill_the_store_has_every_write_and_no_gap(tmp_path):

@@ -149,3 +149,11 @@ def test_steps_lost_to_an_interruption_are_declared():
     rig.framer.give_up()
     stored, [gap] = rig.finish()
     assert stored == [] and gap.start <= rig.truth[0][0] and gap.lingers
+
+
+def test_an_overflow_keeps_the_change_that_came_before_a_set_could_expire():
+    rig = Rig(buffer_bytes=1)
+    for member in 1, 2, 1, 1:
+        rig.write("s", None, member, "add")
+    rig.mark()
+    assert [write[0] for write in rig.finish()[0]] == [rig.truth[at][0] for at in (0, 1, 3)]

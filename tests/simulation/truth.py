@@ -34,7 +34,7 @@ def _with_unsets(processes, retirements, *, is_live):
             events.sort(key=lambda event: event[0])
         for (time, write, ttl_ns, process), following in itertools.zip_longest(events, events[1:]):
             yield write
-            is_due = ttl_ns and (following is None or time + ttl_ns < following[0])
+            is_due = ttl_ns and (following is None or time + ttl_ns < following[0] + bool(following[1].change))
             if is_due and not (is_live and time + ttl_ns > _end_of_life(process, processes)):
                 yield write._replace(time=time + ttl_ns, value=None)
 

@@ -126,7 +126,8 @@ class World:
         name = rng.choice("vt" if process.parent and rng.random() < 0.9 else "xxsvt")
         if name == "s":
             change = rng.choice(["add", "remove", None])
-            process.write(name, None, rng.randrange(4) if change else {rng.randrange(4)}, change)
+            ttl_ns = TTL_NS * (change is None and rng.random() < 0.3)
+            process.write(name, None, rng.randrange(2) if change else {rng.randrange(4)}, change, ttl_ns)
         else:
             key = None if name == "x" else process.id if process.parent else rng.choice(["k1", "k2"])
             ttl_ns = TTL_NS * (name == "t" or (name == "x" and rng.random() < 0.1))

@@ -11,6 +11,7 @@ import java.util.List;
 final class Trail {
     static final Trail EMPTY = new Trail(0, 0, 0);
     static final int MAX_LEAPS = 8;
+    static final long CREDIBLE_NS = 60 * Clock.SECOND_NS;
     static final long GREATEST_AGE_NS = 3600 * Clock.SECOND_NS;
 
     final long last, lastWrite;
@@ -40,7 +41,7 @@ final class Trail {
         if (lastWrite <= now) {
             return Collections.emptyList();
         }
-        long[] ahead = Arrays.stream(leaps).filter(stamp -> stamp > now).toArray();
+        long[] ahead = Arrays.stream(leaps).filter(stamp -> stamp > now + CREDIBLE_NS).toArray();
         // If all that are remembered lie ahead, an earlier one may too.
         long leap = ahead.length > 0 && ahead.length < MAX_LEAPS ? ahead[0] : Math.min(first, now);
         long ageNs = Math.min(last - leap, GREATEST_AGE_NS);
