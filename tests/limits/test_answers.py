@@ -66,6 +66,32 @@ def test_episodes_that_wait():
         database.query("SELECT x FROM log PER KEY WHEN MAX(x) = 1 EPISODES", 1)
 
 
+def test_values_behind_a_percentile():
+    most, store = stated("Distinct values behind one row's percentiles"), Store.open("store", create=True)
+    for times in np.array_split(np.arange(1, most + 3), 10):  # the last write stands for no time
+        node = pa.DictionaryArray.from_arrays(np.zeros(len(times), np.int32), ["a"])
+        store.commit({X: make_writes(time=pa.array(times), int=pa.array(times), node=node)}, Ledger())
+    text = "SELECT MAX(x) AS top FROM log WHEN top > {} SUMMARY PERCENTILES 50"
+    (row,) = Database(store).query(text.format(1)).rows()
+    assert (row["matched_ns"], row["top_p50"]) == (most, most // 2 + 1)
+    with pytest.raises(QueryError, match=f"more than the limit of {most:,} distinct values"):
+        Database(store).query(text.format(0))
+
+
+def test_buckets_between_cuts():
+    def buckets(silence_ns, when="TRUE"):
+        database = database_of(counting([1, 1 + silence_ns]), folder=f"{silence_ns} {when}")
+        with database.stream(f"SELECT x FROM log WHEN {when} SUMMARY EVERY 1ns") as stream:
+            return sum(map(len, stream.batches()))
+
+    most = stated("Buckets of `EVERY` from one cut to the next, while WHEN holds")
+    assert buckets(most) == most + 1
+    assert buckets(10**15, "MAX(x) > 1") == 1
+    for silence_ns in most + 1, 10**15:
+        with pytest.raises(QueryError, match=f"more than the limit of {most:,} buckets with no cut"):
+            buckets(silence_ns)
+
+
 def test_context():
     most = stated("Events of `--context`")
     database, text = database_of(counting(range(2 * most))), f"SELECT x FROM log WHEN MAX(x) = {2 * most - 1}"

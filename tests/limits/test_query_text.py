@@ -65,6 +65,14 @@ def test_a_long_list_of_alternatives_is_not_deep():
     assert sum(isinstance(part, Op) and part.name == "=" for part in walk(tree)) == 1000
 
 
+def test_percentiles():
+    most = stated("Percentiles in a query")
+    text = f"SELECT MAX(vr1) AS top FROM setd SUMMARY PERCENTILES {', '.join(map(str, range(most)))}"
+    assert checked(text).summary.percentiles == tuple(range(most))
+    for more in ", 99", "".join(f", 99.{at}1" for at in range(2000)):
+        assert f"more than the limit of {most} percentiles" in refusal(text + more).message
+
+
 def test_standard_input():
     most = stated("What is read of a query on standard input")
     with vast_file("query").open() as sys.stdin:
