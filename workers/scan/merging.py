@@ -147,45 +147,59 @@ def _merge_all(parts: list[Batch]) -> Batch:
         return parts[0]
     left, right = _merge_all(parts[: len(parts) // 2]), _merge_all(parts[len(parts) // 2 :])
     rows = len(left) + len(right)
-    time, takes_right = np.empty(rows, np.int64), np.empty(rows, np.int8)
-    _merge_times(0, rows, left.time, len(left), right.time, len(right), time, takes_right)
-    columns = []
-    for name in ("node", "key", "variable", "code"):
-        columns.append(np.empty(rows, getattr(left, name).dtype))
-        _interleave(0, rows, takes_right, getattr(left, name), len(left), getattr(right, name), len(right), columns[-1])
+    columns, takes_right = [np.empty(rows, each.dtype) for each in _numbers(left)], np.empty(rows, np.int8)
+    _merge(0, rows, len(left), *_numbers(left), len(right), *_numbers(right), *columns, takes_right)
     objects = None
     if left.objects is not None or right.objects is not None:
         objects = np.empty(rows, object)
         objects[takes_right == 0], objects[takes_right == 1] = left.objects, right.objects
-    node, key, variable, code = columns
+    time, node, key, variable, code = columns
     return Batch(time, node, key, variable, code, objects)
 
 
-@Loop
-def _merge_times(
-    begin: int, end: int, left: Array, lefts: int, right: Array, rights: int, out: Array, sides: Array
-) -> None:
-    taken = 0  # from the right
-    for at in range(begin, end):
-        if at - taken < lefts and taken < rights:
-            first, second = left[at - taken], right[taken]
-            out[at], side = (
-                min(first, second),
-                int(second < first),
-            )  # as arithmetic, since a branch would be a coin toss
-        else:
-            side = int(taken < rights)
-            out[at] = right[taken] if side else left[at - taken]
-        sides[at] = side
-        taken += side
+def _numbers(batch: Batch) -> tuple[Array, ...]:
+    return batch.time, batch.node, batch.key, batch.variable, batch.code
 
 
 @Loop
-def _interleave(
-    begin: int, end: int, sides: Array, left: Array, lefts: int, right: Array, rights: int, out: Array
+def _merge(
+    begin: int,
+    end: int,
+    lefts: int,
+    left_time: Array,
+    left_node: Array,
+    left_key: Array,
+    left_variable: Array,
+    left_code: Array,
+    rights: int,
+    right_time: Array,
+    right_node: Array,
+    right_key: Array,
+    right_variable: Array,
+    right_code: Array,
+    time: Array,
+    node: Array,
+    key: Array,
+    variable: Array,
+    code: Array,
+    sides: Array,
 ) -> None:
-    taken = 0
-    for at in range(begin, end):
-        first, second = left[min(at - taken, lefts - 1)], right[min(taken, rights - 1)]
-        out[at] = first ^ ((first ^ second) & -sides[at])
-        taken += sides[at]
+    """Each turn waits for the comparison of the turn before, and the other columns are copied meanwhile."""
+    a, b = 0, 0
+    while a < lefts and b < rights:
+        at, side = a + b, int(right_time[b] < left_time[a])
+        time[at], sides[at] = _either(left_time[a], right_time[b], side), side
+        node[at], key[at] = _either(left_node[a], right_node[b], side), _either(left_key[a], right_key[b], side)
+        variable[at] = _either(left_variable[a], right_variable[b], side)
+        code[at] = _either(left_code[a], right_code[b], side)
+        a, b = a + 1 - side, b + side
+    for at in range(a + b, lefts + b):
+        time[at], node[at], key[at] = left_time[at - b], left_node[at - b], left_key[at - b]
+        variable[at], code[at], sides[at] = left_variable[at - b], left_code[at - b], 0
+    for at in range(lefts + b, end):
+        time[at], node[at], key[at] = right_time[at - lefts], right_node[at - lefts], right_key[at - lefts]
+        variable[at], code[at], sides[at] = right_variable[at - lefts], right_code[at - lefts], 1
+
+
+def _either(first: int, second: int, side: int) -> int:
+    return first ^ ((first ^ second) & -side)  # as arithmetic, since a branch would be a coin toss
