@@ -51,7 +51,7 @@ def _texts(cells: Cells) -> pa.Array:
         entries = pc.binary_join_element_wise(_texts(keys), _texts(items), ":")
         return _joined("{", pc.binary_join(pa.ListArray.from_arrays(offsets.astype(np.int32), entries), ","), "}")
     if cells.type == TIME:
-        return _joined('"', time_texts(cells), '"')
+        return _joined('"', time_texts(cells), '"').fill_null("null")
     if isinstance(cells, pa.DictionaryArray):
         return _texts(cells.dictionary.to_pylist()).take(cells.indices).fill_null("null")
     if cells.type == pa.float64():  # Arrow spells floats in another way

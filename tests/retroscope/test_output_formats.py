@@ -11,6 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from retroscope.api.database import Database
+from retroscope.blockstore.store import Store
 from retroscope.output.answer import batches
 from retroscope.output.arrow import arrow_schema, to_batch
 from retroscope.output.csv import csv_chunks
@@ -21,6 +23,8 @@ from retroscope.rql.columns import Column
 from retroscope.rql.errors import QueryError
 from retroscope.rql.times import parse_time
 from retroscope.workers.rows import Rows
+from tests.support.stored import commit_writes
+from tests.support.stores import write
 
 T = "2026-01-01T00:00:00.000123007Z"
 TIME = Column("time", "time")
@@ -78,6 +82,19 @@ def test_json_is_the_rows_and_the_four_totals(count):
         "warnings": ['n2 "went" silent'],
     }
     assert [strict_json(line) for line in written(jsonl_chunks, answer).splitlines()] == rows
+
+
+def test_an_open_episode_has_a_null_end_in_each_format(tmp_path):
+    store = Store.open(tmp_path, create=True)
+    commit_writes(store, [write(parse_time(T) - 2 + at, at) for at in (0, 1, 2, 3)])
+
+    def answer():
+        return Database(store).stream("SELECT 1 AS one FROM log WHEN MAX(x) IN {1, 3} EPISODES")
+
+    assert [strict_json(line)["end"] for line in written(jsonl_chunks, answer()).splitlines()] == [T, None]
+    assert [row[1] for row in csv_rows(answer())] == ["end", T, ""]
+    table = pq.read_table(io.BytesIO(written(parquet_chunks, answer())))
+    assert table["end"].cast(pa.int64()).to_pylist() == [parse_time(T), None]
 
 
 def test_floats_that_json_lacks_are_spelled_and_not_null():

@@ -24,6 +24,7 @@ class Collector:
         self._plan = plan
         self._horizon = horizon
         self._pause = pause
+        self._batch_rows = VALUES_IN_FIRST_PAGE // plan.values_in_row + 1
         self.cuts_examined = self.cuts_matched = 0
         self.damage: dict[str, Damage] = {}
         self.stopped_at: int | None = None  # the time of the row at which LIMIT ended the search
@@ -55,8 +56,8 @@ class Collector:
 
     def _batched(self, rows: Iterable[Row]) -> Iterator[Matches]:
         names = [*(column.name for column in self._plan.columns), *["why"] * bool(self._plan.why)]
-        rows, most = iter(rows), VALUES_IN_FIRST_PAGE // self._plan.values_in_row + 1
-        while some := list(itertools.islice(rows, most)):
+        rows = iter(rows)
+        while some := list(itertools.islice(rows, self._batch_rows)):
             failures = {at: row.failures for at, row in enumerate(some) if row.failures}
             yield Matches(Rows.of([row.cells for row in some], names), failures, [])
 
@@ -81,20 +82,21 @@ class Collector:
                 return
 
     def _joined(self, pages: Iterable[Page]) -> Iterator[Matches]:
-        for rows in self._summaries(pages) if self._plan.query.summary else self._episodes(pages):
-            yield from self._batched(rows)
+        if self._plan.query.summary:
+            for rows in self._summaries(pages):
+                yield from self._batched(rows)
+            return
+        for pieces in self._episodes(pages):
+            for at in range(0, len(pieces), self._batch_rows):
+                self._has_episode = True
+                yield joining.batch_of(pieces[at : at + self._batch_rows], self._plan, self._horizon)
 
-    def _episodes(self, pages: Iterable[Page]) -> Iterator[Iterator[Row]]:
+    def _episodes(self, pages: Iterable[Page]) -> Iterator[list[Piece]]:
         joiner = joining.Joiner(self._plan)
-
-        def row_of(piece: Piece) -> Row:
-            self._has_episode = True
-            return joining.row_of(piece, self._plan, self._horizon)
-
         for page in pages:
             self._count(page)
-            yield map(row_of, joiner.add(page))
-        yield map(row_of, joiner.finish(self._horizon))
+            yield joiner.add(page)
+        yield joiner.finish(self._horizon)
 
     def _summaries(self, pages: Iterable[Page]) -> Iterator[Iterator[Row]]:
         summary = summary_of(self._plan)

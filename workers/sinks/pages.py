@@ -1,4 +1,7 @@
-"""What a search of one shard gives. It holds only what JSON and Arrow can, so it crosses a network without pickle."""
+"""What a search of one shard gives. It holds only what JSON and Arrow can, so it crosses a network without pickle.
+
+The structs that each episode has are in no cycle, so they are hidden from the garbage collector to save it the work.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +27,7 @@ class Failure(Struct, frozen=True, array_like=True):
     span: tuple[int, int] | None
 
 
-class Shown(Struct, array_like=True):
+class Shown(Struct, array_like=True, gc=False):
     """Some items' values at one cut, and any `why`."""
 
     values: dict[str, Any]
@@ -43,7 +46,7 @@ class Matches(Struct, array_like=True):
         return times
 
 
-class Statistic(Struct, array_like=True):
+class Statistic(Struct, array_like=True, gc=False):
     """The values, other than NULL, that one item took over some cuts."""
 
     numbers: int = 0
@@ -85,14 +88,14 @@ class Statistic(Struct, array_like=True):
             self.spread = self.spread or later.spread
 
 
-class Piece(Struct, array_like=True):
+class Piece(Struct, array_like=True, gc=False):
     """The part of an episode that lies in one batch. With no cuts it just ends one."""
 
     start: int
     key: str | None
     end: int | None  # the first cut that does not match
     cuts: int
-    statistics: list[Statistic]  # for each item that may be a number
+    statistics: tuple[Statistic, ...]  # for each item that may be a number
     first: Shown | None  # for each item that may be something else; None if the episode is known to begin earlier
 
     def absorb(self, later: Piece) -> None:
@@ -106,7 +109,7 @@ class Tail(Struct, array_like=True):
     """A matching cut that has no weight yet, since it is not known how long it stands."""
 
     time: int
-    values: list[Statistic]
+    values: tuple[Statistic, ...]
     why: Any
 
 
@@ -118,7 +121,7 @@ class Stretch(Struct, array_like=True):
     start: int  # and of its first that matches
     cuts: int
     matched_ns: int
-    statistics: list[Statistic]
+    statistics: tuple[Statistic, ...]
     why: Any  # of its first matching cut, if asked for
     tail: Tail | None  # its last cut, if that matches
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 
 from retroscope.rql.physical import Plan
@@ -39,6 +40,9 @@ class PieceSink:
         yield Page(cuts.until, *cuts.counts(), pieces=pieces)
 
     def _shown(self, cuts: Cuts, events: Array) -> Iterator[Shown]:
+        if not (self._plan.shown or self._plan.why):
+            yield from itertools.repeat(Shown({}), len(events))
+            return
         most = VALUES_IN_FIRST_PAGE // self._plan.values_in_row + 1
         for some in (events[start : start + most] for start in range(0, len(events), most)):
             cells, failures = shown_cells(self._plan, cuts, some)

@@ -38,7 +38,7 @@ def vector_of(values: Codes) -> Vector:
 
 def measured(
     plan: Plan, items: Sequence[Values], times: Array, events: Array, pieces: Array, count: int, weights: Weights | None
-) -> list[list[Statistic]]:
+) -> list[tuple[Statistic, ...]]:
     """Return, for each of `count` pieces, a statistic for each item. `pieces` says which one each event is in."""
     columns = []
     for output, values in zip(plan.numbers, items, strict=False):
@@ -55,7 +55,7 @@ def measured(
                 column[piece].absorb(Statistic(failure=failure_of(value, output.expr, int(times[events[at]]))))
             elif value is not None:
                 column[piece].has_others = True
-    return [[column[piece] for column in columns] for piece in range(count)]
+    return list(zip(*columns, strict=True)) if columns else [()] * count
 
 
 def _of_column(values: Vector, pieces: Array, count: int, weights: Weights | None) -> list[Statistic]:
