@@ -112,6 +112,18 @@ def test_random_queries_agree_with_the_naive_evaluator(dask, dask_loops, seed, t
         assert_agrees(store, text, expected(trace, text), shard_rows=30, scheduler=dask.address)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_percentiles_carried_look_backs_and_live_nodes_cross_shards(dask, seed, tmp_path):
+    trace = random_trace(seed, 60)
+    store = store_trace(tmp_path, trace, seed, block_rows=4)
+    head = "SELECT SUM(x) AS total, LAST_WHEN(MAX(x), MIN(x) < 2) AS held FROM a WHEN SINCE(MAX(x) > 0, MAX(x) > 2)"
+    for shape in "SUMMARY PERCENTILES 50, 99", "EPISODES", "EPISODES SUMMARY PERCENTILES 0, 90":
+        text = f"{head} AT LIVE NODES {shape}"
+        answer = expected(trace, text)
+        assert answer["cuts_matched"] > 0
+        assert_agrees(store, text, answer, shard_rows=8, scheduler=dask.address)
+
+
 def test_a_shard_with_many_rows_comes_in_several_turns(dask, tmp_path):
     store, rows = Store.open(tmp_path, create=True), 20_000
     nodes = [f"n{number % 30}" for number in range(rows)]
