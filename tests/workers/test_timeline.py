@@ -1,5 +1,7 @@
 """What the timeline and the state panel are told is what the naive evaluator and the plain writes say."""
 
+import itertools
+import json
 import random
 from unittest import mock
 
@@ -7,7 +9,7 @@ import pytest
 
 from retroscope.api.database import Database
 from retroscope.blockstore.compaction import compact
-from retroscope.blockstore.ledger import Feed, Ledger
+from retroscope.blockstore.ledger import Feed, Ledger, Run, Span
 from retroscope.blockstore.store import Store
 from retroscope.rql.syntax.clauses import split
 from retroscope.rql.times import format_time, parse_time
@@ -20,8 +22,9 @@ from retroscope.workers.timeline.view import View
 from tests.support.engine import expected, store_trace
 from tests.support.incident import END, GAP, MS, SPLIT, T0, TWO_LEADERS, store_incident
 from tests.support.random_queries import random_query
+from tests.support.searches import scaled
 from tests.support.stored import commit_writes
-from tests.support.stores import flip_byte
+from tests.support.stores import flip_byte, write
 from tests.support.strategies import random_trace
 
 
@@ -121,6 +124,93 @@ def test_a_set_is_drawn_whole_though_stored_as_changes(tmp_path):
     (lane,) = variable["lanes"]
     labels = [variable["labels"][code] for code in (lane["before"], *lane["last"])]
     assert labels == ['["x","y"]', '["x","y","z"]', '["y","z"]']
+
+
+def standing_in(variable, lane, count):
+    """Return what a lane shows at the end of each bucket."""
+    last, value, found = dict(zip(lane["at"], lane["last"], strict=True)), lane["before"], []
+    for bucket in range(count):
+        value = last.get(bucket, value)
+        found.append(variable["labels"][value] if variable["kind"] == "labels" and value is not None else value)
+    return found
+
+
+@pytest.mark.parametrize("seed", range(scaled(12)))
+def test_lanes_of_live_nodes_show_the_naive_state_at_every_instant(tmp_path, seed):
+    rng, trace = random.Random(seed), random_trace(seed, 25, is_dense=True)
+    store = store_trace(tmp_path, trace, seed)
+    start, end = rng.choice(trace.writes).time - 2, trace.now + 12
+    if seed % 3 == 0:
+        compact(store, keep_from=start)
+    for name in sorted({each.variable for each in trace.writes if each.log == "a"} & {"x", "role", "peers", "ids"}):
+        keys = {each.key for each in trace.writes if (each.log, each.variable) == ("a", name)}
+        key = max(keys - {None}, default=None)
+        if len(keys) > 1 and None in keys:
+            continue
+        head = f"SELECT {name} FROM a AT LIVE NODES"
+        found = summarise(subject(store, head, key), start, end, 10**4)
+        (variable,), states = found["variables"], []
+        for time in range(start, end + 1):
+            rows = expected(trace, f'{head} ON TIME "{format_time(time)}"')["rows"]
+            states.append(rows[0][name] if rows else {})
+        for node, lane in zip(found["nodes"], variable["lanes"], strict=True):
+            values = [state.get(node) if key is None else state.get(node, {}).get(key) for state in states]
+            wanted = [json.dumps(each, separators=",:") if type(each) is list else each for each in values]
+            assert standing_in(variable, lane, len(states)) == wanted, (name, node)
+
+
+@pytest.fixture
+def outage(tmp_path):
+    """Node a stops at 30, and is back from 60 to 100. Node b writes once."""
+    store = Store.open(tmp_path, create=True)
+    spans = [("a", 0, 30), ("a", 60, 100), ("b", 0, 100)]
+    runs = {
+        f"{node}{first}": Run(
+            node, T0 + first, (Span(0, 0, T0 + first - 1, T0 + last),), frozenset({"log"}), closed=True
+        )
+        for node, first, last in spans
+    }
+    writes = [write(T0, 1, "b"), write(T0 + 10, 7), write(T0 + 70, 8)]
+    commit_writes(store, writes, Ledger(runs))
+    return store
+
+
+@pytest.mark.parametrize(
+    ("clause", "between"), [("", [7] * 39), ("AT LIVE NODES", [None] * 39)], ids=["all nodes", "live nodes"]
+)
+def test_a_lane_the_query_and_the_state_agree_about_a_node_that_has_stopped(outage, clause, between):
+    text = f"SELECT x, MAX(x) AS top FROM log {clause}"
+    found = summarise(subject(outage, text), T0, T0 + 99, 100)
+    (variable,), (item,) = found["variables"], found["items"]
+    of_a, of_b = (standing_in(variable, lane, 100) for lane in variable["lanes"])
+    assert (of_a, of_b) == ([None] * 10 + [7] * 21 + between + [8] * 30, [1] * 100)
+    assert standing_in(item, item["lanes"][0], 100) == [value or 1 for value in of_a]
+    for at in 30, 31, 69, 70:
+        values = state_at(outage, text, T0 + at)["variables"][0]["values"]
+        assert {each["node"]: each["value"] for each in values}.get("a") == of_a[at]
+
+
+def test_timed_cuts_are_shaded_counted_and_stepped_through(outage):
+    text = 'SELECT AGE(x["a"]) AS age FROM log WHEN age >= 5ns AND NOT ONCE(MAX(x) = 1, 8ns) AT LIVE NODES'
+    found = summarise(subject(outage, text), T0, T0 + 99, 100)
+    assert found["matches"]["at"] == [*range(18, 31), *range(78, 100)]
+    cuts = [0, 10, 15, 18, 31, 70, 75, 78]  # the restart at 60 changes no value
+    assert (found["cuts"], found["matches"]["count"]) == (len(cuts), 2)
+    for before, after in itertools.pairwise(cuts):
+        assert state_at(outage, text, T0 + before, "forward")["time"] == format_time(T0 + after)
+        assert state_at(outage, text, T0 + after, "back")["time"] == format_time(T0 + before)
+    state = state_at(outage, text, T0 + 25)
+    assert (state["cut"], state["matched"], state["items"][0]["value"]) == (format_time(T0 + 18), True, 15)
+
+
+def test_a_set_is_not_replayed_when_an_overflow_restarts_the_search(tmp_path):
+    store = Store.open(tmp_path, create=True)
+    changes = [(*write(T0 + at, member, variable="peers"), "add") for at, member in enumerate("pq")]
+    commit_writes(store, [*changes, write(T0 + 2, 2**62)])
+    found = summarise(subject(store, "SELECT peers FROM log WHEN MAX(x) * MAX(x) > 1"), T0, T0 + 2, 3)
+    peers = found["variables"][0]
+    assert standing_in(peers, peers["lanes"][0], 3) == ['["p"]', '["p","q"]', '["p","q"]']
+    assert found["matches"]["at"] == [2]
 
 
 @pytest.fixture

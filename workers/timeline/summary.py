@@ -9,7 +9,7 @@ import numpy as np
 
 from retroscope.blockstore.reader import Reader
 from retroscope.blockstore.values import labels_of
-from retroscope.blockstore.writes import EARLIEST, FOREVER, RECEIPTS, times_of
+from retroscope.blockstore.writes import EARLIEST, FOREVER, RECEIPTS
 from retroscope.rql.physical import Kind
 from retroscope.rql.times import format_time
 from retroscope.rql.tree import Const, Episodes
@@ -38,17 +38,17 @@ def summarise(view: View, start: int, end: int, width: int) -> dict[str, Any]:
     drawn = view.named[:MOST_VARIABLES]
     nodes = view.plan.nodes[: MOST_TRACKS // len(drawn)]
     buckets = Buckets(start, end, min(width, _MOST_CELLS // (len(nodes) * len(drawn))))
+    edges = view.job.edges_in(view.snapshot) if query.live else None
     variables = {
         series: VariableTrack(
-            buckets, nodes, histories[series], kind_of(histories[series], has_key=view.key is not None)
+            buckets, nodes, histories[series], kind_of(histories[series], has_key=view.key is not None), edges
         )
         for series in drawn
     }
 
     def observe(tables: Tables) -> None:
         for series in variables.keys() & tables.keys():
-            table = view.of_key(tables[series])
-            variables[series].add(table[: np.searchsorted(times_of(table), end, "right")] if len(table) else table)
+            variables[series].add(view.of_key(tables[series]))
 
     # Whether an episode at the edge of the range begins there, and is long enough, is decided outside it.
     lasting_ns = query.shape.lasting_ns if isinstance(query.shape, Episodes) else 0
@@ -67,7 +67,7 @@ def summarise(view: View, start: int, end: int, width: int) -> dict[str, Any]:
         "nodes": nodes,
         "hidden_nodes": len(view.plan.nodes) - len(nodes),
         "hidden_variables": len(query.variables) - len(drawn),
-        "variables": [{"name": series.variable, **track.described()} for series, track in variables.items()],
+        "variables": [{"name": series.variable, **track.finish()} for series, track in variables.items()],
         "items": [{"name": name, "kind": "numbers", "lanes": track.lanes()} for name, track in items.tracks.items()],
         "matches": None if query.when == Const(True) else marks.finish(min(horizon, until)),
         "messages": messages,

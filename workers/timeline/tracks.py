@@ -8,13 +8,15 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from retroscope.blockstore.lives import Edge
 from retroscope.blockstore.snapshot import History
 from retroscope.blockstore.values import Standing, changes_of, values_of
-from retroscope.blockstore.writes import VALUE_COLUMNS, times_of
+from retroscope.blockstore.writes import EARLIEST, VALUE_COLUMNS, times_of
 from retroscope.workers.json import encode
 from retroscope.workers.scan.batch import Array
 from retroscope.workers.sinks.statistics import Vector
 from retroscope.workers.timeline.buckets import Buckets
+from retroscope.workers.timeline.endings import Endings
 from retroscope.workers.values import shown
 
 Kind = Literal["numbers", "labels", "writes"]
@@ -109,8 +111,13 @@ def kind_of(history: History, *, has_key: bool) -> Kind:
 class VariableTrack:
     """A lane for each node. Under the kind "labels", a value is a place in `labels`, where None is an unset."""
 
-    def __init__(self, buckets: Buckets, nodes: Sequence[str], history: History, kind: Kind) -> None:
-        self._kind = kind
+    def __init__(
+        self, buckets: Buckets, nodes: Sequence[str], history: History, kind: Kind, edges: Sequence[Edge] | None
+    ) -> None:
+        """With `edges`, a value is drawn only while the life that wrote it lasts."""
+        self._kind, self._end = kind, buckets.end
+        self._until = EARLIEST  # the time of the last write that it has taken
+        self._endings = None if edges is None or kind == "writes" else Endings(edges)
         self._labels: dict[str | None, int] = {}
         self._lanes = {node: lane for lane, node in enumerate(nodes)}
         self._has_changes = "change" in history.columns
@@ -120,13 +127,24 @@ class VariableTrack:
         # Among floats, a large integer is drawn as one.
         self._is_rounded = history.columns >= {"int", "float"} and history.magnitude_bits > _EXACT_FLOAT_BITS
 
-    def described(self) -> dict[str, Any]:
+    def finish(self) -> dict[str, Any]:
+        for unsets in self._endings.until(self._end) if self._endings else ():
+            self._draw(unsets)
         lanes = self._track.lanes()
         return {"kind": self._kind, "is_rounded": self._is_rounded, "labels": list(self._labels), "lanes": lanes}
 
     def add(self, table: pa.Table) -> None:
+        """It leaves out the writes past the range, and those that a search reads again after an overflow."""
         if not len(table):
             return
+        times = times_of(table)
+        first, last = np.searchsorted(times, (self._until, self._end), "right")
+        if first < last:
+            self._until, table = int(times[last - 1]), table[first:last]
+            for writes in self._endings.among(table) if self._endings else [table]:
+                self._draw(writes)
+
+    def _draw(self, table: pa.Table) -> None:
         nodes = table["node"].combine_chunks()
         lanes = np.array([self._lanes.get(name, -1) for name in nodes.dictionary.to_pylist()])
         has_hidden, lanes = lanes.min() < 0, lanes.take(nodes.indices.to_numpy())
