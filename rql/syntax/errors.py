@@ -121,6 +121,8 @@ def _message(word: str, read: Sequence[Token], expected: set[str]) -> str:
     if word.upper() in _CLAUSES and "$END" in expected and word.upper() not in expected:
         return f"{word.upper()} is out of place; the clauses come once each, in the order {_CLAUSE_ORDER}"
     problem = f"unexpected {quote(word)}" if word else "the query ends too soon"
+    if expected == {"NUMBER"} and previous[-1:] != ["LIMIT"]:
+        return f"{problem}; expected a percentile from 0 to 100, such as 99 or 99.9"
     keywords = expected - _SYMBOLS - {"NAME", "QUOTED_NAME", "LABEL", "PATTERN", "STRING", "NUMBER", "DURATION"}
     keywords -= {"RPAR", "RSQB", "RBRACE", "LBRACE", "COLON", "SEMICOLON", "COMMA", "$END"}
     if (keyword := nearest(word, keywords, likeness=0.7)) is not None:
