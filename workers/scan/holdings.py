@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from retroscope.workers.evaluate.primitives import prefetch
 from retroscope.workers.jit import Loop
 from retroscope.workers.scan.batch import MISSING, TICK, Array, Batch, capacity, grown
 
 _BITS = 63  # in a word
+_EVENTS_AHEAD = 64  # keys come in any order, so each one's row would otherwise be waited for
 
 
 class Holdings:
@@ -35,7 +37,8 @@ class Holdings:
 
 
 def hold(rows: Array, width: int, key: int, slot: int, code: int, time: int) -> None:
-    place, bit = key * width + 1 + slot // _BITS, 1 << slot % _BITS
+    word = slot // _BITS
+    place, bit = key * width + 1 + word, 1 << slot - word * _BITS
     rows[key * width], rows[place] = time, (rows[place] | bit) ^ (bit if code == MISSING else 0)
 
 
@@ -60,5 +63,6 @@ def _take(
     width: int,
 ) -> None:
     for at in range(begin, end):
+        prefetch(rows, keys[min(at + _EVENTS_AHEAD, end - 1)] * width)
         if variables[at] != TICK:
             hold(rows, width, keys[at], variables[at] * node_count + nodes[at], codes[at], times[at])
