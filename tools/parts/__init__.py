@@ -13,7 +13,7 @@ from tools.parts.catalog import PARTS
 from tools.parts.part import Part, Unavailable
 
 ROOT = Path(__file__).resolve().parents[2]
-HOME = ROOT / "build" / "parts"
+HOME = (ROOT / "build" / "parts").resolve()  # so that checkouts can share it through a link
 
 
 def require(*programs: str) -> None:
