@@ -93,13 +93,16 @@ def _backlog(
     bare_s = _children_cpu_s() - before_s
 
     before_s = _children_cpu_s()
-    with IngestProcess(url, folder) as ingest:
-        wait_until_drained(folder)
-        status = Path(f"/proc/{ingest.process.pid}/status").read_text()
-        ingest.terminate()
+    with IngestProcess(url, folder, "--finish") as ingest:
+        status, peaks_kb = Path(f"/proc/{ingest.process.pid}/status"), []
+        while ingest.process.poll() is None:
+            peaks_kb += re.findall(r"VmHWM:\s*(\d+)", status.read_text())
+            time.sleep(0.05)
+        if ingest.process.returncode:
+            raise AssertionError(f"ingest did not finish: {ingest.output}")
     ingest_s = _children_cpu_s() - before_s
     _require_all(folder, frames * frame_events)
-    return frames, bare_s, ingest_s, int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
+    return frames, bare_s, ingest_s, int(peaks_kb[-1]) * 1024 / 1e6
 
 
 def _outage(broker: Broker, folder: Path) -> list[Figure]:

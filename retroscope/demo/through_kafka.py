@@ -32,7 +32,7 @@ def with_topic(url: str) -> str:
 
 
 def run_through_kafka(url: str, folder: str, crowds: Iterable[int] = CROWDS) -> int:
-    """Run the cluster and store all that it logs. Return how many other runs the topic held."""
+    """Run the cluster, store all that it logs, and seal the topic. Return how many other runs the topic held."""
     store = Store.open(folder, create=True)
     command = [sys.executable, "-P", "-m", "retroscope", "ingest", f"--from={url}", f"--store={folder}"]
     with tempfile.TemporaryFile() as output:
@@ -46,8 +46,7 @@ def run_through_kafka(url: str, folder: str, crowds: Iterable[int] = CROWDS) -> 
             while not holds(store.snapshot().ledger):
                 if ingest.poll() is not None or time.monotonic() > deadline_s:
                     output.seek(0)
-                    said = output.read().decode(errors="replace").splitlines()[-10:]
-                    raise DemoError("\n  ".join([f"retroscope ingest did not {what}", *said]))
+                    raise _failure(what, output.read())
                 time.sleep(0.1)
 
         try:
@@ -62,7 +61,15 @@ def run_through_kafka(url: str, folder: str, crowds: Iterable[int] = CROWDS) -> 
             except subprocess.TimeoutExpired:
                 ingest.kill()
                 ingest.wait()
+    finish = subprocess.run([*command, "--finish"], stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    if finish.returncode:
+        raise _failure("seal the topic", finish.stderr)
     return len(store.snapshot().ledger.runs) - len(SKEW_MS)
+
+
+def _failure(what: str, output: bytes) -> DemoError:
+    said = output.decode(errors="replace").splitlines()[-10:]
+    return DemoError("\n  ".join([f"retroscope ingest did not {what}", *said]))
 
 
 def _closed_since(ledger: Ledger, began: int) -> set[str]:

@@ -12,12 +12,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from kafka import KafkaProducer
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
 import retrolog
 from retrolog.frame import Column, Frame, encode_frame
 from retrolog.kafka_settings import parse_topic
-from retroscope.blockstore import coverage
+from retroscope.blockstore import vouching
 from retroscope.blockstore.store import Store
 from retroscope.ingest.kafka.agents import Ingest
 from tests.support.command_line import COMMAND
@@ -39,6 +39,14 @@ def ingesting(url, store, settings=None, **options):
         finally:
             ingest.stop()
         running.result()
+
+
+def finish(url, store, settings=None):
+    """Read the topic to its end and seal it, as `retroscope ingest --finish` does."""
+    ingest = Ingest(parse_topic(url, settings), Store.open(store, create=True), finish=True)
+    asyncio.run(asyncio.wait_for(ingest.run(), 120))
+    assert ingest.unfinished is None
+    return ingest
 
 
 class IngestProcess:
@@ -103,7 +111,7 @@ class Counting:
         assert self.written
         assert numbers(store) == {node.name: list(range(self.written)) for node in self.nodes}
         assert sum(block.rows for block in store.snapshot().blocks) == self.written * len(self.nodes)
-        assert {gap.cause for gap in gaps(store.files.url)} == {"stopped"}, store.snapshot().ledger
+        assert {gap.cause for gap in gaps(store.files.url)} <= {"stopped"}, store.snapshot().ledger
 
 
 class Script:
@@ -127,11 +135,22 @@ class Script:
         return encode_frame(Frame(self.node, self.run, *place, ["count"], columns, goodbye=goodbye))
 
 
-def produce(url, values, partition=0):
+def produce(url, values, partition=0, **options):
     topic = parse_topic(url)
     with KafkaProducer(bootstrap_servers=list(topic.servers), enable_idempotence=False) as producer:
-        for receipt in [producer.send(topic.name, value, b"key", partition=partition) for value in values]:
+        for receipt in [producer.send(topic.name, value, b"key", partition=partition, **options) for value in values]:
             receipt.get(30)
+
+
+def records(url):
+    topic = parse_topic(url)
+    with KafkaConsumer(bootstrap_servers=list(topic.servers), auto_offset_reset="earliest") as consumer:
+        partitions = [TopicPartition(topic.name, number) for number in consumer.partitions_for_topic(topic.name)]
+        consumer.assign(partitions)
+        count, found = sum(consumer.end_offsets(partitions).values()), []
+        while len(found) < count:
+            found += [record for batch in consumer.poll(1000).values() for record in batch]
+    return found
 
 
 def numbers(store):
@@ -147,7 +166,7 @@ def ledger(store):
 
 
 def gaps(store):
-    return list(coverage.gaps(ledger(store), now=time.time_ns()))
+    return vouching.gaps(ledger(store), now=time.time_ns())
 
 
 def wait_until_drained(store):
@@ -155,7 +174,7 @@ def wait_until_drained(store):
     now = time.time_ns()
 
     def drained():
-        return min((feed.drained_at for feed in ledger(store).feeds.values()), default=0) >= now
+        return min((feed.drained_at for feed in ledger(store).feeds.values() if not feed.gone), default=0) >= now
 
     wait_for(drained, "every partition to be stored")
 

@@ -42,13 +42,24 @@ class Broker:
     def admin(self):
         return contextlib.closing(KafkaAdminClient(bootstrap_servers=self.address))
 
-    def create_topic(self, partitions=1, **configs):
+    def create_topic(self, partitions=1, url=None, **configs):
         """Create a new topic, and return its URL."""
-        url = self.url()
+        url = url or self.url()
         with self.admin() as admin:
             options = {"num_partitions": partitions, "replication_factor": 1, "configs": configs}
             admin.create_topics({topic_of(url): options}, wait_for_metadata=True)
         return url
+
+    def make_anew(self, url, partitions=1):
+        with self.admin() as admin:
+            admin.delete_topics([topic_of(url)])
+            wait_for(lambda: topic_of(url) not in admin.list_topics(), "the topic to go")
+        self.create_topic(partitions, url)
+
+    def add_partitions(self, url, total):
+        with self.admin() as admin:
+            admin.create_partitions({topic_of(url): total})
+            wait_for(lambda: len(admin.describe_topics([topic_of(url)])[0]["partitions"]) == total, "the partitions")
 
     def start(self):
         if self._process is not None:

@@ -10,7 +10,6 @@ import time
 
 import psutil
 import pytest
-from kafka import KafkaConsumer, TopicPartition
 
 import retrolog
 from retrolog.frame import decode_frame
@@ -18,21 +17,11 @@ from retrolog.kafka import WINDOW_BYTES, KafkaWriter
 from retrolog.kafka_settings import parse_topic
 from retroscope.blockstore.writes import FOREVER
 from retroscope.rql.times import format_time
-from tests.support.cluster import check, gaps, ingesting, numbers, wait_until_drained
+from tests.support.cluster import check, finish, gaps, ingesting, numbers, records
 from tests.support.kafka import topic_of
 from tests.support.servers import ROOT, free_ports, wait_for
 
 NEVER = "SELECT n FROM count WHEN EXISTS v IN n : (v < 0)"
-
-
-def records(kafka, url):
-    with KafkaConsumer(bootstrap_servers=kafka.address, auto_offset_reset="earliest") as consumer:
-        partitions = [TopicPartition(topic_of(url), number) for number in consumer.partitions_for_topic(topic_of(url))]
-        consumer.assign(partitions)
-        count, found = sum(consumer.end_offsets(partitions).values()), []
-        while len(found) < count:
-            found += [record for batch in consumer.poll(1000).values() for record in batch]
-    return found
 
 
 def python(url, code):
@@ -53,7 +42,7 @@ def test_each_node_keeps_to_one_partition_in_order(kafka):
                 node.log("count").set("n", number)
                 assert node.flush(30)
     places, sequences = {}, {}
-    for record in records(kafka, url):
+    for record in records(url):
         frame = decode_frame(record.value)
         places.setdefault(frame.node, set()).add(record.partition)
         sequences.setdefault(frame.run, []).append(frame.sequence)
@@ -73,6 +62,20 @@ def test_compression(kafka, settings, small):
         assert node.flush(30)
     on_disk = sum(file.stat().st_size for file in kafka.folder.glob(f"logs/{topic_of(url)}-0/*.log"))
     assert (on_disk < 10_000) == small
+
+
+@pytest.mark.parametrize("partitions", [1, 4])
+def test_a_run_goes_on_in_a_topic_that_was_made_anew(kafka, partitions):
+    url = kafka.create_topic(4)
+    nodes = [retrolog.connect(url, f"n{number}") for number in range(4)]
+    assert all(node.flush(30) for node in nodes)
+    assert any(record.partition for record in records(url))
+    kafka.make_anew(url, partitions)
+    for node in nodes:
+        node.log("count").set("n", 0)
+    assert all([node.close(30) for node in nodes])  # noqa: C419
+    frames = [decode_frame(record.value) for record in records(url)]
+    assert {frame.node for frame in frames if frame.columns} == {node.name for node in nodes}
 
 
 def test_frames_wait_for_a_topic_that_ingest_has_yet_to_create(kafka, store):
@@ -122,7 +125,7 @@ def test_exit_says_goodbye_and_a_forked_child_is_a_run_of_its_own(kafka):
         """,
     )
     assert (client.communicate(timeout=60)[0], client.returncode) == (b"", 0)
-    frames = [decode_frame(record.value) for record in records(kafka, url)]
+    frames = [decode_frame(record.value) for record in records(url)]
     written = [(frame.forked, column.numbers[0]) for frame in frames for column in frame.columns]
     assert written == [(False, 0), (True, 1), (False, 2)]
     assert [frame.forked for frame in frames if frame.goodbye] == [True, False]
@@ -138,6 +141,7 @@ def test_a_killed_client_makes_check_exit_3_and_is_named(kafka, store):
         assert flushed == b"True\n"
         (gap,) = wait_for(lambda: [gap for gap in gaps(store) if gap.cause == "silent"], "the silence")
         healthy.log("count").set("n", 2)
+    finish(url, store)
     assert (gap.node, gap.end) == ("n1", FOREVER)
     status, answer = check(store, NEVER)
     assert (status, answer["complete"]) == (3, False)
@@ -158,9 +162,8 @@ def test_an_overflow_while_the_broker_hangs_makes_check_exit_3_and_is_named(kafk
             log.update(n=written, padding=os.urandom(2000))
             written += 1
     assert node.close(30)
-    with ingesting(url, store):
-        wait_until_drained(store)
-    (gap,) = [gap for gap in gaps(store) if gap.cause != "stopped"]
+    finish(url, store)
+    (gap,) = [gap for gap in gaps(store) if gap.cause != "edges"]
     assert (gap.cause, gap.node) == ("overflow", "n1")
     assert [value for value in numbers(store)["n1"] if isinstance(value, int)][-1] == written - 1
     status, answer = check(store, NEVER)

@@ -17,6 +17,7 @@ from tests.support.cluster import (
     Counting,
     IngestProcess,
     Script,
+    finish,
     gaps,
     ingesting,
     ledger,
@@ -39,8 +40,8 @@ def wait_for_more(store):
 
 def assert_as_if_undisturbed(url, store):
     calm = store.with_name(f"{store.name}-undisturbed")
-    with ingesting(url, calm):
-        wait_until_drained(calm)
+    finish(url, store)
+    finish(url, calm)
     answer, expected = retroscope.open(store).query(QUERY), retroscope.open(calm).query(QUERY)
     assert list(answer.rows()) == list(expected.rows()) != []
     assert (answer.cuts_examined, answer.complete) == (expected.cuts_examined, True)

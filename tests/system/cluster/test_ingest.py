@@ -17,13 +17,13 @@ from retrolog.frame import VERSION, enclose
 from retrolog.kafka_settings import parse_topic
 from retroscope.blockstore.coverage import watermark
 from retroscope.blockstore.store import Store
-from retroscope.blockstore.writes import FOREVER
 from retroscope.ingest.kafka.agents import Ingest, IngestError
 from retroscope.ingest.kafka.faust_app import _ConsumerThread
 from tests.support.cluster import (
     Counting,
     IngestProcess,
     Script,
+    finish,
     gaps,
     ingesting,
     ledger,
@@ -36,7 +36,7 @@ from tests.support.servers import free_ports, wait_for
 
 
 def declared(store):
-    return [(gap.cause, gap.source, gap.end == FOREVER) for gap in ledger(store).gaps]
+    return [(gap.cause, gap.source, gap.lingers) for gap in ledger(store).gaps]
 
 
 def test_the_command_creates_the_topic_and_stops_cleanly_on_sigterm(kafka, store):
@@ -174,11 +174,11 @@ def test_offsets_that_expired_unread_become_a_gap(kafka, store):
         produce(url, [script.frame(), script.frame(goodbye=True)], number)
     with kafka.admin() as admin:  # some that were unread, all of them, and only the one that was read
         admin.delete_records({TopicPartition(topic, number): offset for number, offset in enumerate([2, 3, 1])})
-    with ingesting(url, store):
-        wait_until_drained(store)
+    finish(url, store)
     assert numbers(store) == {"n0": [0, 2], "n1": [0], "n2": [0, 1, 2]}
     assert sorted(declared(store)) == [("expired", f"{topic}/0", True), ("expired", f"{topic}/1", True)]
     assert [gap.start for gap in ledger(store).gaps if gap.source == f"{topic}/0"] == [drained_at + 1]
+    assert max(gap.end for gap in ledger(store).gaps) < time.time_ns()
 
 
 def test_the_store_says_where_to_read_from_whatever_the_group_has_committed(kafka, store):
@@ -208,33 +208,6 @@ def test_faust_is_given_no_partition_before_the_store_has_said_where_to_read_fro
         produce(url, [script.frame(goodbye=True)])
     assert known == [True]
     assert (numbers(store), declared(store)) == ({"n1": [0, 1, 2]}, [])
-
-
-def test_a_topic_that_was_made_anew_is_read_from_its_start(kafka, store):
-    url = kafka.create_topic()
-    old, new = Script("old"), Script("new")
-    produce(url, [old.frame(), old.frame(), old.frame(goodbye=True)])
-    with ingesting(url, store):
-        wait_until_drained(store)
-    with kafka.admin() as admin:
-        admin.delete_topics([topic_of(url)])
-        admin.create_topics({topic_of(url): {"num_partitions": 1, "replication_factor": 1}}, wait_for_metadata=True)
-    produce(url, [new.frame(goodbye=True)])
-    with ingesting(url, store):
-        wait_until_drained(store)
-    assert numbers(store) == {"old": [0, 1, 2], "new": [0]}
-    assert declared(store) == [("expired", f"{topic_of(url)}/0", True)]
-
-
-def test_partitions_that_are_added_are_read(kafka, store, monkeypatch):
-    monkeypatch.setattr("retroscope.ingest.kafka.faust_app._METADATA_AGE_MS", 500)
-    url = kafka.create_topic()
-    with ingesting(url, store) as ingest:
-        with kafka.admin() as admin:
-            admin.create_partitions({topic_of(url): 2})
-        wait_for(lambda: ingest.counters.partitions == 2, "the new partition")
-        produce(url, [Script("n1").frame(goodbye=True)], 1)
-    assert (numbers(store), declared(store)) == ({"n1": [0]}, [])
 
 
 def test_no_nodes_give_no_watermark_and_an_idle_node_does_not_stall_it(kafka, store):

@@ -1,6 +1,8 @@
 """Behaviour of kafka-python and Faust that the code relies on, and that no end-to-end test is sure to meet."""
 
 import asyncio
+import base64
+import uuid
 
 import crc32c
 import pytest
@@ -8,8 +10,10 @@ from aiokafka.errors import KafkaError
 from kafka.record import util
 
 from retrolog.kafka_settings import parse_topic
+from retroscope.ingest.kafka.broker import Gauge
 from retroscope.ingest.kafka.faust_app import IngestApp
 from tests.support.cluster import produce
+from tests.support.kafka import topic_of
 
 
 class Reader:
@@ -37,6 +41,27 @@ class Reader:
 def test_the_producer_checksums_in_c():
     # In Python it would hold the host's interpreter twenty times as long.
     assert util.crc32c_c is crc32c.crc32c
+
+
+def test_a_listing_has_the_id_that_another_client_is_given(kafka):
+    url = kafka.create_topic(3)
+
+    async def listing(url):
+        gauge = Gauge(parse_topic(url))
+        await gauge.start()
+        try:
+            return await gauge.listing()
+        finally:
+            await gauge.stop()
+
+    topic_id, partitions = asyncio.run(listing(url))
+    with kafka.admin() as admin:
+        (described,) = admin.describe_topics([topic_of(url)])
+    assert (str(uuid.UUID(bytes=base64.urlsafe_b64decode(f"{topic_id}=="))), partitions) == (
+        str(described["topic_id"]),
+        3,
+    )
+    assert asyncio.run(listing(kafka.url())) is None
 
 
 def test_faust_commits_nothing_by_itself_and_survives_a_refused_commit(kafka, tmp_path):

@@ -12,7 +12,7 @@ from retrolog.values import pack
 from retroscope.blockstore.compaction import compact
 from retroscope.blockstore.store import Store
 from tests.support.cases import CASES, TRACES, writes_of
-from tests.support.cluster import Counting, IngestProcess, check, ingesting, numbers, produce, wait_until_drained
+from tests.support.cluster import Counting, IngestProcess, check, finish, numbers, produce
 from tests.support.command_line import run
 from tests.support.servers import wait_for
 
@@ -57,9 +57,7 @@ def topic(kafka):
 @pytest.fixture(scope="module", params=["folder", "s3"])
 def filled(request, topic, tmp_path_factory):
     place = request.getfixturevalue("s3").url() if request.param == "s3" else str(tmp_path_factory.mktemp("store"))
-    with ingesting(topic, place) as ingest:
-        wait_until_drained(place)
-    assert ingest.counters.poison == 0
+    assert finish(topic, place).counters.poison == 0
     return place
 
 
@@ -77,6 +75,8 @@ def test_the_commands_need_no_disk(kafka, s3):
         with Counting(url) as clients:
             wait_for(lambda: numbers(store), "events to be stored")
         assert ingest.terminate() == 0
+    with IngestProcess(url, store, "--finish") as ingest:
+        assert ingest.process.wait(60) == 0
     compact(Store.open(store), grace_ns=0)
     assert len(Store.open(store).files.names("blocks")) == 1
     clients.assert_stored_once(store)
