@@ -296,7 +296,7 @@ class Ingest:
         elif not listing or len(extents) < len(positions) or time.monotonic() - began_s > _OUTAGE_S:
             if began_s >= self._warn_at_s:
                 log.warning("%s is slow to answer, out of reach, or deleted", self._topic)
-                self._warn_at_s = began_s + _WARN_S
+                self._warn_at_s = time.monotonic() + _WARN_S
         else:
             return
         self._trust_gauge_at_s = time.monotonic() + _RECONNECT_S

@@ -93,5 +93,7 @@ def log_to_stderr() -> None:
     handler.setFormatter(Redacting("%(asctime)s %(message)s"))
     # In an outage aiokafka logs each of its many retries as an error. Only its account of a refused start is kept.
     handler.addFilter(lambda record: not record.name.startswith("aiokafka") or record.funcName == "bootstrap")
+    # When a commit of offsets is given up, as for a deleted topic, aiokafka leaves a task whose error asyncio reports.
+    handler.addFilter(lambda record: record.name != "asyncio" or "_do_commit_offsets" not in record.getMessage())
     logging.basicConfig(level=logging.ERROR, handlers=[handler])
     logging.getLogger("retroscope.ingest").setLevel(logging.INFO)
