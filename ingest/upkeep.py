@@ -21,9 +21,19 @@ class Upkeep:
         """Compact if small commits have piled up, or history is due to go."""
         keep_from = self._keep_from()
         if keep_from != self._kept_from or is_crowded(self._store.snapshot()):
-            for damage in compact(self._store, thorough=False, keep_from=keep_from).damage:
+            done = compact(self._store, thorough=False, keep_from=keep_from)
+            for damage in done.damage:
                 log.warning("compaction left %s as it is: %s", damage.path, damage.reason)
-            self._kept_from = keep_from
+            # A compaction gives way to one that ends sooner, such as a reader's, which drops no history.
+            if done.damage or not self._holds_history_before(keep_from):
+                self._kept_from = keep_from
+
+    def _holds_history_before(self, time: int | None) -> bool:
+        snapshot = self._store.snapshot()
+        horizon = snapshot.ledger.horizon
+        if time is None or (horizon is not None and horizon >= time):
+            return False
+        return any(block.first < time for block in snapshot.blocks)
 
     def _keep_from(self) -> int | None:
         if self._retention_ns is None:

@@ -8,7 +8,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.monitor }} is violated, or was in the last minute"
-          console: http://localhost:8470/
+          # The console finds the episode, and so its key, from the monitor's name and the start in milliseconds.
+          console: >-
+            http://localhost:8470/?monitor={{ $labels.monitor }}
+            {{- with printf "retroscope_monitor_latest_start_seconds{monitor=%q,instance=%q} * 1000" $labels.monitor $labels.instance | query -}}
+            &at={{ . | first | value | printf "%.0f" }}
+            {{- end }}
 
       - alert: MonitorIncomplete
         expr: retroscope_monitor_complete == 0
@@ -16,7 +21,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.monitor }} lacks data, so it may miss a violation"
-          console: http://localhost:8470/
+          console: http://localhost:8470/?monitor={{ $labels.monitor }}
+
+      - alert: MonitorsNotReloaded
+        expr: retroscope_monitors_reload_refused == 1
+        labels: {severity: warning}
+        annotations:
+          summary: A monitors file was refused, so the old monitors still run; the server's log says why
 
   - name: pipeline
     rules:

@@ -12,6 +12,8 @@ tests:
       - {series: 'retroscope_monitor_violated_peak{monitor="m"}', values: 0x30}
       - {series: 'retroscope_monitor_episodes_total{monitor="m"}', values: 7x30}
       - {series: 'retroscope_monitor_complete{monitor="m"}', values: 1x30}
+      - {series: retroscope_monitors_reload_refused, values: 0x30}
+      - {series: 'retroscope_gaps{cause="edges"}', values: 0+1x30}
       - {series: retroscope_store_readable, values: 1x30}
       - {series: retroscope_unread_seconds, values: 30x30}
       - {series: retroscope_watermark_age_seconds, values: 30x30}
@@ -30,23 +32,46 @@ tests:
     input_series:
       - {series: 'retroscope_monitor_violated_peak{monitor="m"}', values: 0 0 0 1 0x20}
       - {series: 'retroscope_monitor_episodes_total{monitor="m"}', values: 0 0 0 1x20}
+      - {series: 'retroscope_monitor_latest_start_seconds{monitor="m"}', values: _ _ _ 1767225625.1234x20}
+      - {series: 'retroscope_monitor_latest_start_seconds{monitor="other"}', values: 5x23}
     alert_rule_test:
       - {alertname: MonitorViolated, eval_time: 20s, exp_alerts: []}
       - alertname: MonitorViolated
         eval_time: 30s
         exp_alerts: &violated
           - exp_labels: {monitor: m, severity: critical}
-            exp_annotations: {summary: "m is violated, or was in the last minute", console: "http://localhost:8470/"}
+            exp_annotations:
+              summary: m is violated, or was in the last minute
+              console: http://localhost:8470/?monitor=m&at=1767225625123
       - {alertname: MonitorViolated, eval_time: 70s, exp_alerts: *violated}
       - {alertname: MonitorViolated, eval_time: 100s, exp_alerts: []}
 
-  - name: one long episode keeps firing
+  - name: one long episode keeps firing, and links to the live view if its start is not known
     interval: 10s
     input_series:
       - {series: 'retroscope_monitor_violated_peak{monitor="m"}', values: 1x30}
       - {series: 'retroscope_monitor_episodes_total{monitor="m"}', values: 1x30}
     alert_rule_test:
-      - {alertname: MonitorViolated, eval_time: 5m, exp_alerts: *violated}
+      - alertname: MonitorViolated
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {monitor: m, severity: critical}
+            exp_annotations:
+              summary: m is violated, or was in the last minute
+              console: http://localhost:8470/?monitor=m
+
+  - name: a refused reload shows until one succeeds
+    interval: 10s
+    input_series:
+      - {series: retroscope_monitors_reload_refused, values: 0 1 1 0}
+    alert_rule_test:
+      - alertname: MonitorsNotReloaded
+        eval_time: 20s
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A monitors file was refused, so the old monitors still run; the server's log says why
+      - {alertname: MonitorsNotReloaded, eval_time: 30s, exp_alerts: []}
 
   - name: missing data is not taken for health
     interval: 10s
@@ -60,7 +85,9 @@ tests:
         eval_time: 70s
         exp_alerts:
           - exp_labels: {monitor: m, severity: warning}
-            exp_annotations: {summary: "m lacks data, so it may miss a violation", console: "http://localhost:8470/"}
+            exp_annotations:
+              summary: m lacks data, so it may miss a violation
+              console: http://localhost:8470/?monitor=m
       - {alertname: ServerDown, eval_time: 30s, exp_alerts: []}
       - alertname: ServerDown
         eval_time: 40s

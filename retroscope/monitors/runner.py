@@ -1,21 +1,24 @@
-"""The thread that advances the monitors, and keeps their checkpoints in the store."""
+"""The thread that advances the monitors, saves them, and reads their files again when asked."""
 
 from __future__ import annotations
 
-import hashlib
 import logging
+import queue
 import threading
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
-import msgspec
 from msgspec.structs import replace
 
 from retroscope.api.database import Database
 from retroscope.blockstore.files import StoreError
 from retroscope.blockstore.snapshot import Snapshot
-from retroscope.monitors.definitions import Definition
-from retroscope.monitors.monitor import Checkpoint, Monitor, Status
+from retroscope.monitors import saved
+from retroscope.monitors.definitions import BadMonitors, Definition, load_monitors
+from retroscope.monitors.monitor import Checkpoint, Findings, Monitor, Status
 from retroscope.rql.errors import QueryError
 from retroscope.workers.control import Control, Halted
 
@@ -27,21 +30,37 @@ _STALLED_S = 10
 log = logging.getLogger(__name__)
 
 
+class Sources(NamedTuple):
+    """The files that the definitions came from."""
+
+    paths: Sequence[Path]
+    reloads: queue.SimpleQueue[int]  # each item asks for them to be read again; a signal's handler may put one
+
+
+@dataclass
+class _Slot:
+    monitor: Monitor
+    checkpoint: Checkpoint | None  # the last that was taken, from which it goes on after a fault
+    is_saved: bool = False
+    retry_at_s: float = 0
+
+
 class Runner:
     """Runs while used as a context manager."""
 
-    def __init__(self, database: Database, definitions: Sequence[Definition]) -> None:
+    def __init__(self, database: Database, definitions: Sequence[Definition], sources: Sources | None = None) -> None:
         self._database = database
         self._store = database.store
+        self._sources = sources or Sources((), queue.SimpleQueue())
         self._control = Control()
-        self._saved = {definition.name: self._load(definition) for definition in definitions}
-        self._monitors = [Monitor(each, self._store, self._control, self._saved[each.name]) for each in definitions]
-        self._failed: dict[str, tuple[float, Status]] = {}  # when to try again, and what to say until then
+        self._slots: dict[str, _Slot] = {}  # replaced whole, so that any thread may read it
+        self._define(definitions)
         self._ran_at_s = time.monotonic()
         self._trouble = "the monitors are behind"
         self._thread = threading.Thread(target=self._run, name="monitors", daemon=True)
         self._stopping = threading.Event()
         self.has_run = threading.Event()
+        self.is_reload_refused = False
 
     def __enter__(self) -> Runner:
         self._thread.start()
@@ -53,10 +72,16 @@ class Runner:
         self._thread.join()
 
     def statuses(self) -> list[Status]:
-        failed = dict(self._failed)
-        found = [failed.get(monitor.definition.name, (0, monitor.status))[1] for monitor in self._monitors]
+        return [self._findings(slot).status for slot in self._slots.values()]
+
+    def findings(self, name: str) -> Findings | None:
+        slot = self._slots.get(name)
+        return None if slot is None else self._findings(slot)
+
+    def _findings(self, slot: _Slot) -> Findings:
+        found = slot.monitor.findings
         if time.monotonic() - self._ran_at_s > _STALLED_S:
-            return [replace(status, complete=False, warnings=[self._trouble]) for status in found]
+            return replace(found, status=replace(found.status, complete=False, warnings=[self._trouble]))
         return found
 
     def _run(self) -> None:
@@ -64,65 +89,82 @@ class Runner:
         while not self._control.halted:
             began_s, now = time.monotonic(), self._store.clock()
             try:
+                if not self._sources.reloads.empty():
+                    self._reload()
+                    save_at_s = 0  # so that a kill does not lose where a new monitor began
                 snapshot = self._store.poll(self._database.snapshot)
-                for place in range(len(self._monitors)):
-                    self._advance(place, snapshot, now)
+                for slot in self._slots.values():
+                    self._advance(slot, snapshot, now)
+                if began_s >= save_at_s:
+                    self._save()
+                    save_at_s = began_s + _SAVE_EVERY_S
             except Halted:
-                return  # a monitor was stopped in mid-step, so the last checkpoints must do
+                break
             except Exception as error:
                 if self._trouble != (trouble := f"the store cannot be read: {error}"):
                     log.warning("%s", trouble, exc_info=not isinstance(error, StoreError | OSError))
                 self._trouble = trouble
             else:
                 self._ran_at_s, self._trouble = began_s, "the monitors are behind"
-                if began_s >= save_at_s:
-                    self._save()
-                    save_at_s = began_s + _SAVE_EVERY_S
                 self.has_run.set()
             self._stopping.wait(max(began_s + POLL_S - time.monotonic(), 0.01))
         self._save()
 
-    def _advance(self, place: int, snapshot: Snapshot, now: int) -> None:
-        monitor = self._monitors[place]
-        name = monitor.definition.name
-        if name in self._failed and time.monotonic() < self._failed[name][0]:
+    def _reload(self) -> None:
+        while not self._sources.reloads.empty():
+            self._sources.reloads.get()
+        try:
+            self._define(load_monitors(self._sources.paths))
+        except (BadMonitors, OSError, StoreError) as error:
+            self.is_reload_refused = True
+            log.error("the monitors were not reloaded, and run on as they were: %s", error)
+        else:
+            self.is_reload_refused = False
+            log.info("reloaded the monitors: there are %d", len(self._slots))
+
+    def _define(self, definitions: Sequence[Definition]) -> None:
+        """Change all the monitors or, if a checkpoint cannot be read, none."""
+        slots = {definition.name: self._slot_for(definition) for definition in definitions}
+        for definition in definitions:
+            slots[definition.name].monitor.describe(definition.description)
+        self._slots = slots
+        try:
+            saved.claim(self._store.files, self._sources.paths, definitions)
+        except OSError as error:
+            log.warning("cannot delete what was saved of earlier monitors: %s", error)
+
+    def _slot_for(self, definition: Definition) -> _Slot:
+        slot = self._slots.get(definition.name)
+        if slot and slot.monitor.definition.query == definition.query:
+            return slot
+        is_same = slot and saved.file_of(slot.monitor.definition) == saved.file_of(definition)
+        checkpoint = slot.monitor.checkpoint if slot and is_same else saved.load(self._store.files, definition)
+        return _Slot(Monitor(definition, self._store, self._control, checkpoint), checkpoint)
+
+    def _advance(self, slot: _Slot, snapshot: Snapshot, now: int) -> None:
+        monitor = slot.monitor
+        if time.monotonic() < slot.retry_at_s:
             return
-        before = monitor.checkpoint
         try:
             monitor.advance(snapshot, now)
-            self._failed.pop(name, None)
-        except Halted:
-            raise
         except Exception as error:
-            log.warning("the monitor %s failed: %s", name, error, exc_info=not isinstance(error, QueryError))
             # A cut that it cannot evaluate would stop it for ever, so it goes on from the watermark.
-            resumed = monitor.totals if isinstance(error, QueryError) else before
-            seconds = max(monitor.status.violated_seconds, resumed.closed_ns / 1e9)
-            status = replace(monitor.status, episodes=resumed.episodes, violated_seconds=seconds, complete=False)
-            self._failed[name] = time.monotonic() + _RETRY_S, replace(status, warnings=[f"the query failed: {error}"])
-            self._monitors[place] = fresh = Monitor(monitor.definition, self._store, self._control, resumed)
-            fresh.status = replace(fresh.status, violated_seconds=seconds)
-
-    def _load(self, definition: Definition) -> Checkpoint | None:
-        try:
-            return msgspec.json.decode(self._store.files.read(_path(definition)), type=Checkpoint)
-        except FileNotFoundError:
-            return None
-        except msgspec.DecodeError as error:
-            raise StoreError(f"{_path(definition)} is damaged ({error}); delete it to start the monitor anew") from None
+            if isinstance(error, QueryError):
+                slot.checkpoint, slot.is_saved = monitor.totals, False
+            slot.monitor = monitor.restarted(slot.checkpoint, f"the query failed: {error}")
+            if isinstance(error, Halted):
+                raise
+            name = monitor.definition.name
+            log.warning("the monitor %s failed: %s", name, error, exc_info=not isinstance(error, QueryError))
+            slot.retry_at_s = time.monotonic() + _RETRY_S
 
     def _save(self) -> None:
-        for monitor in self._monitors:
-            checkpoint, definition = monitor.checkpoint, monitor.definition
-            if checkpoint != self._saved[definition.name]:
+        for slot in self._slots.values():
+            definition, checkpoint = slot.monitor.definition, slot.monitor.checkpoint
+            if checkpoint != slot.checkpoint or not slot.is_saved:
+                slot.checkpoint, slot.is_saved = checkpoint, False
                 try:
-                    self._store.files.publish(_path(definition), msgspec.json.encode(checkpoint))
-                    self._saved[definition.name] = checkpoint
+                    saved.save(self._store.files, definition, checkpoint)
+                    slot.is_saved = True
                 except OSError as error:
                     log.warning("cannot save where the monitor %s has got to: %s", definition.name, error)
-
-
-def _path(definition: Definition) -> str:
-    """A changed query is another monitor, but a query that is only laid out anew is not."""
-    digest = hashlib.sha256(" ".join(definition.query.split()).encode()).hexdigest()[:16]
-    return f"monitors/{definition.name}-{digest}.json"

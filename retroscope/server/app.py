@@ -16,7 +16,7 @@ from retroscope.api.messages import Problem, problem_of
 from retroscope.blockstore.files import StoreError
 from retroscope.monitors.runner import Runner
 from retroscope.rql.errors import QueryError
-from retroscope.server import queries, retiring, timeline
+from retroscope.server import episodes, queries, retiring, timeline
 from retroscope.server.service import Busy, Service
 from retroscope.workers.json import encode
 
@@ -53,6 +53,7 @@ def make_app(service: Service, monitors: Runner, registry: CollectorRegistry) ->
     app.include_router(queries.routes(service))
     app.include_router(timeline.routes(service))
     app.include_router(retiring.routes(service))
+    app.include_router(episodes.routes(service, monitors))
     app.mount("/static", StaticFiles(directory=_STATIC, check_dir=False))
 
     @app.get("/", include_in_schema=False)

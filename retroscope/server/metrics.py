@@ -15,6 +15,7 @@ from retroscope.blockstore.files import StoreError
 from retroscope.blockstore.ledger import Cause
 from retroscope.blockstore.store import Store
 from retroscope.monitors.monitor import Status
+from retroscope.rql.times import parse_time
 
 if TYPE_CHECKING:
     from retroscope.ingest.kafka.agents import Counters
@@ -69,7 +70,18 @@ def monitor_metrics(has_run: bool, statuses: list[Status]) -> Iterator[Metric]:
         for metric, readings in ((values, status.values), (peaks, status.peaks)):
             for item, reading in readings.items():
                 metric.add_metric([status.name, item], reading)
-    yield from (values, peaks)
+    starts = GaugeMetricFamily(
+        "retroscope_monitor_latest_start_seconds", "When the episode that was counted last began", labels=["monitor"]
+    )
+    for status in statuses:
+        if status.latest_start is not None:
+            starts.add_metric([status.name], parse_time(status.latest_start) / 10**9)
+    yield from (values, peaks, starts)
+
+
+def reload_metrics(is_refused: bool) -> Iterator[Metric]:
+    meaning = "1 if the last reload was refused, so that the monitors are not those in the files"
+    yield GaugeMetricFamily("retroscope_monitors_reload_refused", meaning, is_refused)
 
 
 def store_metrics(store: Store) -> Iterator[Metric]:

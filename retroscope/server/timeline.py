@@ -80,20 +80,20 @@ def routes(service: Service) -> APIRouter:
 
     @router.post("/timeline")
     async def timeline(request: Request, question: RangeQuestion) -> Response:
-        start, end = _time(question.start), _time(question.end)
+        start, end = parse_instant(question.start), parse_instant(question.end)
         if end < start:
             raise QueryError("the range ends before it starts")
         return await answer(request, lambda halt: summarise(view(question, halt), start, end, question.width))
 
     @router.post("/moment")
     async def state(request: Request, question: MomentQuestion) -> Response:
-        time = _time(question.time)
+        time = parse_instant(question.time)
         return await answer(request, lambda halt: moment(view(question, halt, "moment"), time, question.move))
 
     return router
 
 
-def _time(text: str) -> int:
+def parse_instant(text: str) -> int:
     try:
         time = parse_time(text)
     except ValueError as error:

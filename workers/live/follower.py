@@ -25,6 +25,10 @@ class Report(NamedTuple):
     opens: bool = False
 
 
+class Swept(Exception):
+    """A compaction has replaced and deleted a block of the snapshot that was being read."""
+
+
 class Follower:
     def __init__(self, job: Job, start: int, control: Control) -> None:
         self._job = job
@@ -43,8 +47,15 @@ class Follower:
         return (self._summary or self._joiner).earliest_open
 
     def pages(self, snapshot: Snapshot, until: int) -> Iterator[tuple[Page, list[Report]]]:
-        """Go on to `until`, in a snapshot that agrees with the earlier ones about all that was read."""
+        """Go on to `until`, in a snapshot that agrees with the earlier ones about all that was read.
+
+        After `Swept` it still knows what was open at its last page, and can go no further.
+        """
         for page in self._cursor.pages(snapshot, until):
+            if page.damage:
+                in_force = {block.path for block in self._job.store.snapshot().blocks}
+                if any(damage.path not in in_force for damage in page.damage):
+                    raise Swept
             self.damage.update((damage.path, damage) for damage in page.damage)
             if page.failure:
                 raise error_of(page.failure, self._plan.query)

@@ -15,16 +15,20 @@ from retroscope.workers.live.updates import MOST_REVISED_ROWS, Revision
 _MOST_DIFFERENCES = 100_000
 
 
+def name_of(report: Report) -> bytes:
+    """An episode that is still open has promised no more than its start."""
+    row = report.row
+    return msgspec.json.encode([row.time, row.key] if report.opens else row.cells, order="sorted")
+
+
 def revision_of(reported: Iterable[Report], correct: Iterable[Report], start: int, end: int) -> Revision | None:
     differences: dict[bytes, tuple[int, dict[str, Any]]] = {}
     for pair in itertools.zip_longest(reported, correct):
         for sign, report in zip((-1, 1), pair, strict=True):
             if report is not None:
-                row = report.row
-                # An episode that is still open has promised no more than its start.
-                name = msgspec.json.encode([row.time, row.key] if report.opens else row.cells, order="sorted")
+                name = name_of(report)
                 if differences.pop(name, None) is None and len(differences) < _MOST_DIFFERENCES:
-                    differences[name] = sign, row.cells
+                    differences[name] = sign, report.row.cells
     if not differences:
         return None
     added, retracted = ([cells for sign, cells in differences.values() if sign == side] for side in (1, -1))

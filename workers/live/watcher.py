@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from retroscope.blockstore import coverage, vouching
 from retroscope.blockstore.reader import Damage
@@ -19,26 +19,19 @@ from retroscope.rql.tree import Episodes
 from retroscope.workers import completeness
 from retroscope.workers.control import Control
 from retroscope.workers.gaps import describe, warnings_of
-from retroscope.workers.live.follower import Follower, Report
+from retroscope.workers.live.follower import Follower, Report, Swept
 from retroscope.workers.live.lateness import earliest_change
+from retroscope.workers.live.position import Position, Reading, marks_of, unchanged_before
+from retroscope.workers.live.reported import KEPT_ROWS, Audit, Reported
 from retroscope.workers.live.revisions import revision_of
-from retroscope.workers.live.updates import Revision, Update
+from retroscope.workers.live.updates import MOST_REVISED_ROWS, Revision, Update
 from retroscope.workers.scan.catalog import catalog_of
 from retroscope.workers.schedule.job import Job, Request
 from retroscope.workers.sinks.gauges import Gauges
 from retroscope.workers.sinks.ordering import error_of
 
 _STATUS_EVERY_NS = 10**9
-_REMEMBERED_SPANS = 10_000
 GAP_WINDOW_NS = 15 * 10**9  # for a monitor a gap counts for once to twice this long after it ends, so a scrape sees it
-
-
-class Position(NamedTuple):
-    """Enough to go on from where a watcher was."""
-
-    opening: int | None
-    reread_from: int
-    reported_until: int
 
 
 class Watcher:
@@ -62,7 +55,11 @@ class Watcher:
         self._follower: Follower | None = None
         self._snapshot: Snapshot | None = None
         self._until = EARLIEST - 1
-        self._spans: deque[tuple[int, int]] = deque(maxlen=_REMEMBERED_SPANS)  # of the rows that have ended
+        self.reported = Reported(
+            bare=monitors, saved=position.reading.reported if position and position.reading else None
+        )
+        self._doubts: dict[str, int] = {}  # why what was reported cannot be vouched for, and since when
+        self._is_swept = False  # the follower has lost its snapshot, and must be made anew
         self._is_overtaken = False  # retention has dropped history that the answer still needed
         self._past_damage: dict[str, Damage] = {}  # what earlier followers could not read
         self._waiting: str | None = None
@@ -76,7 +73,15 @@ class Watcher:
     def position(self) -> Position | None:
         if self._job is None:
             return self._resumed or (None if self._begun_at is None else self._fresh_position(None))
-        return Position(self._job.opening, self._reread_from(self._job, self._until + 1), self._until)
+        assert self._snapshot
+        job, saved = self._job.on(self._snapshot), self.reported.saved() if self.reported.is_bare else None
+        reading = Reading(marks_of(job, self._until), job.snapshot.ledger.horizon, saved)
+        return Position(job.opening, self._reread_from(job, self._until + 1), self._until, reading)
+
+    @property
+    def opening(self) -> int | None:
+        """Where its range begins, if anywhere."""
+        return self._job.opening if self._job else self._resumed.opening if self._resumed else None
 
     @property
     def gauges(self) -> Gauges | None:
@@ -91,19 +96,26 @@ class Watcher:
         """Yield what is new, and in any case an update each second. Raises `QueryError`."""
         settled = coverage.settled(snapshot.ledger, (block.last for block in snapshot.blocks), now=now)
         if self._begun_at is None:
-            self._begun_at = EARLIEST if settled is None else settled
-        before = self._job
-        revision = None if snapshot is self._snapshot else self._take_in(snapshot)
-        self._snapshot, self._looked_at = snapshot, now
+            self._begun_at = EARLIEST if settled is None else min(settled, now)
+        before, follower, counts = self._job, self._follower, (self._examined, self._matched)
+        try:
+            revision = None if snapshot is self._snapshot and not self._is_swept else self._take_in(snapshot, now)
+        except Swept:  # the next snapshot will have the blocks that replaced them
+            self._job, self._follower, (self._examined, self._matched) = before, follower, counts
+            return
+        self._snapshot, self._looked_at, self._is_swept = snapshot, now, False
         is_due = now - self._told_at >= _STATUS_EVERY_NS
         job, follower = self._job, self._follower
         if job and follower:
             target = max(_target(job, snapshot, self._until if settled is None else settled, now), self._until)
-            if is_due or job is not before or target == job.plan.query.end:
+            if is_due or job is not before or now in self._doubts.values() or target == job.plan.query.end:
                 self._judge(job, snapshot, target, now)
             if revision:
                 yield self._update([], revision)
-            yield from self._follow(job, follower, snapshot, target)
+            try:
+                yield from self._follow(job, follower, snapshot, target)
+            except Swept:
+                self._is_swept = True
         if is_due and not self.finished:
             self._told_at = now
             yield self._update([])
@@ -113,6 +125,7 @@ class Watcher:
         for page, reports in follower.pages(snapshot, target) if target > self._until else ():
             self._until = max(self._until, page.until)
             self._examined, self._matched = self._examined + page.examined, self._matched + page.matched
+            self.reported.add(map(self.reported.entry_of, reports))
             rows, now = self._within_limit(job, reports), self._store.clock()
             if page.damage or self.finished:
                 self._judge(job, snapshot, target, self._looked_at)
@@ -137,11 +150,6 @@ class Watcher:
     def _shown(self, job: Job, report: Report) -> dict[str, Any]:
         for failure in report.row.failures.values():
             raise error_of(failure, job.plan.query)
-        if report.span:
-            since, end = report.span
-            if self._spans and self._spans[-1][1] == end:
-                since = min(since, self._spans.pop()[0])
-            self._spans.append((since, end))
         return report.row.cells
 
     def _update(self, rows: list[dict[str, Any]], revision: Revision | None = None) -> Update:
@@ -162,6 +170,9 @@ class Watcher:
         if target < until and not self._warnings:  # a node that the query does not read holds it back all the same
             holding = (gap for gap in vouching.gaps(snapshot.ledger, now=now) if gap.cause == "pending")
             self._warnings = [describe(gap) for gap in holding if gap.start <= until][:1]
+        if job.plan.purpose == "monitor":
+            self._doubts = {doubt: at for doubt, at in self._doubts.items() if now - at < 2 * GAP_WINDOW_NS}
+        self._warnings = [*self._warnings, *self._doubts]
 
     def _recent(self, target: int) -> int:
         since = max((target // GAP_WINDOW_NS - 1) * GAP_WINDOW_NS, EARLIEST)
@@ -177,7 +188,7 @@ class Watcher:
             return job.opening
         return None if self._is_overtaken else max(job.whole.start, horizon + (job.plan.reach_ns or 0))
 
-    def _take_in(self, snapshot: Snapshot) -> Revision | None:
+    def _take_in(self, snapshot: Snapshot, now: int) -> Revision | None:
         """Plan again if the catalog has changed, and read again if the past has."""
         before, old = self._job, self._snapshot
         job = before
@@ -192,24 +203,84 @@ class Watcher:
                 return None
             self._waiting = None
         if before is None or old is None:
-            position = self._resumed or self._fresh_position(job.plan.query.start)
-            self._job, self._until = job.opened_at(position.opening), position.reported_until
-            deque(self._reread(self._job, snapshot, position.reread_from), 0)
-            return None
+            return self._resume(job.on(snapshot), self._resumed or self._fresh_position(job.plan.query.start), now)
         if (horizon := snapshot.ledger.horizon) is not None:
             # What fills a gap before the horizon is folded into the state there, where no revision can find it.
             gaps = completeness.relevant(before.on(old), horizon - 1, self._looked_at)
             self._is_overtaken |= self._until + 1 < horizon or any(gap.end >= before.whole.start for gap in gaps)
         changed = earliest_change(before, old, snapshot, self._until)
-        if changed is None and job is before:
+        if changed is None and job is before and not self._is_swept:
             return None
-        start = self._reread_from(before, self._until + 1 if changed is None else changed)
-        self._job = job.on(snapshot).opened_at(before.opening)
+        self._job = job = job.on(snapshot).opened_at(before.opening)
         if changed is None:
-            deque(self._reread(self._job, snapshot, start), 0)
+            deque(self._reread(job, self._reread_from(before, self._until + 1)), 0)
             return None
+        audit, counts = self._audit(job, changed), (self._examined, self._matched)
+        start = self._reread_from(before, min(changed, audit.since))
         reported = self._replay(Follower(before, start, self._control), old, -1)
-        return revision_of(reported, self._reread(self._job, snapshot, start, +1), max(changed, start), self._until)
+        try:
+            revision = revision_of(
+                reported, audit.passing(self._reread(job, start, +1)), max(changed, start), self._until
+            )
+        except Swept:
+            self._examined, self._matched = counts
+            return self._check_reported(job, changed, start, now)
+        self.reported = audit.record
+        return revision
+
+    def _resume(self, job: Job, position: Position, now: int) -> Revision | None:
+        """Go on from a position, and tell what has changed before it."""
+        self._job = job = job.opened_at(position.opening)
+        self._until, reading = position.reported_until, position.reading
+        if reading is None:  # what was reported is taken to be what the store now gives
+            audit = Audit(Reported(bare=self.reported.is_bare), EARLIEST, None)
+            deque(audit.passing(self._reread(job, job.whole.start)), 0)
+            self.reported = audit.record
+            self._forget_peaks()
+            return None
+        changed = unchanged_before(job, reading.marks)
+        horizon = job.snapshot.ledger.horizon
+        if horizon is not None and horizon != reading.horizon and _floor(job) is not None:
+            words = f"retention has dropped the history before {format_time(horizon)} while the query was stopped"
+            self._doubts[f"{words}, so events that came late there cannot be counted"] = now
+        start = self._reread_from(job, min(changed, self._audit(job, changed).since))
+        return self._check_reported(job, changed, max(min(start, position.reread_from), job.whole.start), now)
+
+    def _audit(self, job: Job, changed: int) -> Audit:
+        """Cover every row that a change at this time can touch."""
+        shape, floor = job.plan.query.shape, _floor(job)
+        lasting_ns = shape.lasting_ns if isinstance(shape, Episodes) else 0
+        since = changed - lasting_ns if changed <= self._until else changed
+        return Audit(self.reported, since, None if floor is None else min(floor + lasting_ns, self._until))
+
+    def _check_reported(self, job: Job, changed: int, start: int, now: int) -> Revision | None:
+        """Find the revision from the record of what was reported, when the snapshot that it came from is gone."""
+        audit, is_monitor = self._audit(job, changed), job.plan.purpose == "monitor"
+        deque(audit.passing(self._reread(job, start)), 0)
+        if self._follower and self._follower.damage:  # that is a warning already, and the rows prove nothing
+            self.reported.open = audit.record.open
+            self.reported.batches = [batch for batch in self.reported.batches if batch.last < FOREVER]
+            return None
+        self.reported, added, retracted = audit.record, audit.added, audit.retracted
+        interval = format_time(max(changed, start, EARLIEST + 1)), format_time(max(self._until, EARLIEST + 1))
+        if not audit.is_exact:
+            reason = "retention has cut into them" if audit.has_skipped else f"only the last {KEPT_ROWS} are kept"
+            cure = "only the change in their number was counted" if is_monitor else "run the query again"
+            words = f"late events may have changed rows that were reported by {interval[1]}, and {reason}; {cure}"
+            self._doubts[words] = now
+            added, retracted = [], []
+        if not (added or retracted or audit.growth) or not (is_monitor or (audit.is_exact and not self._is_overtaken)):
+            self._forget_peaks()
+            return None
+        retracted_count = max(len(retracted), -audit.growth)
+        return Revision(
+            *interval, added, retracted[:MOST_REVISED_ROWS], retracted_count + audit.growth, retracted_count
+        )
+
+    def _forget_peaks(self) -> None:
+        """History that was only read again is no news."""
+        if self.gauges:
+            self.gauges.take_peaks()
 
     def _fresh_position(self, start: int | None) -> Position:
         assert self._begun_at is not None
@@ -222,26 +293,20 @@ class Watcher:
         if self._follower and (earliest := self._follower.earliest_open) is not None:
             starts.append(earliest)
         if isinstance(shape, Episodes) and changed <= self._until:
-            starts += changed - shape.lasting_ns, self._earliest_across(changed)
+            starts += changed - shape.lasting_ns, self.reported.earliest_across(changed)
         start = min(starts)
         if summary and summary.every_ns:
-            start = self._earliest_across(start - start % summary.every_ns)
+            start = self.reported.earliest_across(start - start % summary.every_ns)
         return max(start, job.whole.start)
 
-    def _earliest_across(self, time: int) -> int:
-        """Return the first cut behind any row that has ended, and reaches this time."""
-        if len(self._spans) == _REMEMBERED_SPANS and self._spans[0][1] >= time:
-            return EARLIEST
-        return min([time, *(since for since, end in self._spans if end >= time)])
-
-    def _reread(self, job: Job, snapshot: Snapshot, start: int, weight: int = 0) -> Iterator[Report]:
+    def _reread(self, job: Job, start: int, weight: int = 0) -> Iterator[Report]:
         """Bring a new follower to where the last one was."""
-        horizon, reach = snapshot.ledger.horizon, job.plan.reach_ns
+        horizon, reach = job.snapshot.ledger.horizon, job.plan.reach_ns
         self._is_overtaken |= horizon is not None and (reach is None or start - reach <= horizon)
         if self._follower:
             self._past_damage.update(self._follower.damage)
         self._follower = Follower(job, max(start, job.whole.start), self._control)
-        return self._replay(self._follower, snapshot, weight)
+        return self._replay(self._follower, job.snapshot, weight)
 
     def _replay(self, follower: Follower, snapshot: Snapshot, weight: int) -> Iterator[Report]:
         for page, reports in follower.pages(snapshot, self._until):
@@ -263,6 +328,14 @@ def _target(job: Job, snapshot: Snapshot, settled: int, now: int) -> int:
         is_past = end is not None and end <= min([now - completeness.PATIENCE_NS, *unread])
         settled = job.whole.end if is_past else max(settled, min(start, now))
     return min(settled, job.whole.end)
+
+
+def _floor(job: Job) -> int | None:
+    """Return the time up to which retention has left too little to search the job's range again, if it has."""
+    horizon, reach = job.snapshot.ledger.horizon, job.plan.reach_ns
+    if horizon is None or (reach is not None and job.whole.start - reach > horizon):
+        return None
+    return FOREVER if reach is None else horizon + reach
 
 
 def _size_bytes(catalog: Catalog) -> int:

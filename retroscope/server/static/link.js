@@ -1,6 +1,21 @@
 // What the address carries, so that a link shows a colleague the same thing.
 
-import { parseTime, shortTime } from "./time.js";
+import { ask } from "./api.js";
+import { formatTime, parseTime, shortTime } from "./time.js";
+
+/** An alert's link has only a monitor's name and a time. Put that of the episode in its place, or return why not. */
+export async function followAlert() {
+  const fields = new URLSearchParams(location.search);
+  const [name, at] = [fields.get("monitor"), parseTime(fields.get("at"))];
+  if (name === null) return null;
+  try {
+    const { link } = await ask("api/console/monitor", { name, time: at === null ? null : formatTime(at) });
+    history.replaceState(null, "", link);
+    return null;
+  } catch (error) {
+    return `The link to the monitor "${name}" was not followed: ${error.message}.`;
+  }
+}
 
 export function readLink() {
   const fields = new URLSearchParams(location.search);

@@ -7,7 +7,7 @@ import { Editor } from "./editor.js";
 import { examples } from "./examples.js";
 import { Inspector } from "./inspector.js";
 import { findKeyword } from "./language.js";
-import { readLink, writeLink } from "./link.js";
+import { followAlert, readLink, writeLink } from "./link.js";
 import { Results } from "./results.js";
 import { Sidebar } from "./sidebar.js";
 import { showValue } from "./text.js";
@@ -204,13 +204,14 @@ function rowChosen({ time, key: rowKey, duration }) {
 }
 
 async function open() {
+  const refusal = await followAlert();
   const opened = readLink();
-  editor.text = opened.query || (catalog && examples(catalog)[0]?.query) || "";
+  editor.text = opened.query || (!refusal && catalog && examples(catalog)[0]?.query) || "";
   $("#in-view").checked = opened.inView;
   hasMoved = false;
   setLive(opened.isLive);
   await run(opened);
-  if (opened.problem) editor.showError({ message: opened.problem });
+  if (refusal || opened.problem) editor.showError({ message: refusal ?? opened.problem });
 }
 
 async function showEverything() {
