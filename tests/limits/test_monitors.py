@@ -1,12 +1,15 @@
-"""A monitors file past a limit stops the server before it starts."""
+"""A monitors file past a limit is refused, and a monitor lists only so many episodes."""
 
 from pathlib import Path
 
 import pytest
 
-from retroscope.monitors.definitions import BadMonitors, load_monitors
+from retroscope.monitors.definitions import BadMonitors, Definition, load_monitors
+from retroscope.monitors.monitor import Monitor
+from retroscope.workers.control import Control
 from tests.limits.capped import vast_file
 from tests.limits.page import stated
+from tests.support.live import Feed
 
 BYTES = stated("A monitors file")
 
@@ -62,6 +65,21 @@ def test_items():
     assert len(load(monitor(items=items(most)))) == 1
     for count in most + 1, 5000:
         refuses(monitor(items=items(count)), f"m.toml:3: .*at most {most} items")
+
+
+def test_episodes():
+    most, feed = stated("Open episodes, and closed ones, that a monitor lists"), Feed("store")
+    feed.move(1, (0.5, None, "a", "first"))
+    running = Monitor(Definition("m", "SELECT x FROM log PER KEY WHEN COUNT(x) > 0"), feed.store, Control(), None)
+    running.advance(feed.store.snapshot(), feed.now)
+    opened = [(2 + number, 1, "a", str(number)) for number in range(6 * most)]
+    feed.move(9 * most, *opened, *((at + 0.5, None, node, key) for at, _, node, key in opened[: 3 * most]))
+    running.advance(feed.store.snapshot(), feed.now)
+    assert [int(each.key) for each in running.findings.episodes] == [
+        *range(2 * most, 3 * most),
+        *range(5 * most, 6 * most),
+    ]
+    assert (running.status.episodes, running.status.violated_keys) == (6 * most, 3 * most)
 
 
 def test_a_name():

@@ -97,13 +97,14 @@ def statuses_of(operation, url, make_sensible):
             assert response.json()["error"].strip()
 
     def check_sensible(case, seed):
+        case.path_parameters = dict.fromkeys(case.path_parameters or (), "m")
         fields = case.query if case.method == "GET" else case.body
         if isinstance(fields, dict):
             make_sensible(fields, Random(seed))
         check(case)
 
     SETTINGS(given(operation.as_strategy())(check))()
-    if operation.body or operation.query:
+    if operation.body or operation.query or operation.path_parameters:
         for mode in GenerationMode:
             SETTINGS(given(operation.as_strategy(mode), st.integers())(check_sensible))()
     print(operation.label, dict(statuses))
@@ -123,7 +124,8 @@ def with_query(fields, random):
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("served")
     queries.fill(Store.open(folder, create=True))
-    with Serving(folder, "--timeout", "10s") as server:
+    (monitors := folder / "monitors.toml").write_text('[[monitor]]\nname = "m"\nquery = "SELECT x FROM log"')
+    with Serving(folder, "--timeout", "10s", "--monitors", monitors) as server:
         yield server
     assert (server.process.returncode, server.output.count("\n")) == (0, 1), server.output
 

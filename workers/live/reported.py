@@ -6,6 +6,7 @@ With it, a search of the store as it is now can be compared with the past, thoug
 from __future__ import annotations
 
 import itertools
+import re
 import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -20,6 +21,8 @@ from retroscope.workers.live.updates import MOST_REVISED_ROWS
 
 KEPT_ROWS = 100
 _ROWS_IN_BATCH = 256
+_WHOLE_FLOAT = re.compile(rb"\.0[,}\]]")
+_TEXT_OR_ZERO = re.compile(rb'("(?:[^"\\]|\\.)*+")|\.0(?=[,}\]])')
 
 
 class Episode(NamedTuple):
@@ -72,7 +75,7 @@ class Reported:
         row = report.row
         time = row.time or 0  # which only a summary without buckets lacks
         since, end = report.span or (time, FOREVER if report.opens else time)
-        name = msgspec.json.encode((since, end, row.key)) if self.is_bare else name_of(report)
+        name = msgspec.json.encode((since, end, row.key)) if self.is_bare else _by_value(name_of(report))
         return Entry(since, end, row.key, zlib.crc32(name), row.cells)
 
     def add(self, entries: Iterable[Entry]) -> None:
@@ -184,6 +187,11 @@ def _bare_entry(episode: Episode) -> Entry:
     }
     bounds = start, FOREVER if end is None else end, key
     return Entry(*bounds, zlib.crc32(msgspec.json.encode(bounds)), cells)
+
+
+def _by_value(name: bytes) -> bytes:
+    """Write 2.0 as 2, since a later plan may give one for the other once a variable has had both types."""
+    return _TEXT_OR_ZERO.sub(rb"\1", name) if _WHOLE_FLOAT.search(name) else name
 
 
 def _summand(entry: Entry) -> int:

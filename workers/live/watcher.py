@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from retroscope.blockstore import coverage, vouching
+from retroscope.blockstore.ledger import MOST_AHEAD_NS
 from retroscope.blockstore.reader import Damage
 from retroscope.blockstore.snapshot import Snapshot
 from retroscope.blockstore.store import Store
@@ -230,6 +231,8 @@ class Watcher:
 
     def _resume(self, job: Job, position: Position, now: int) -> Revision | None:
         """Go on from a position, and tell what has changed before it."""
+        if position.reading is None and position is self._resumed and position.reported_until > now + MOST_AHEAD_NS:
+            position = self._fresh_position(job.plan.query.start)  # it had followed a clock that was wrong
         self._job = job = job.opened_at(position.opening)
         self._until, reading = position.reported_until, position.reading
         if reading is None:  # what was reported is taken to be what the store now gives

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 import retrolog
 from retroscope.blockstore.store import Store
 from retroscope.rql.times import parse_time
+from tests.support.servers import wait_for
 from tests.support.serving import Serving
 from tests.support.stored import commit_writes
 
@@ -64,3 +65,38 @@ def test_an_incident_from_the_token_to_the_loss_of_the_server(console, tmp_path)
         expect(console["#verdict"]).to_have_text("Not live")
         console.says("#caveats", "the live query has stopped")
         expect(console["#offline"]).to_have_text(re.compile("Out of date"))
+
+
+def test_an_alerts_link_and_an_episodes_show_its_first_cut(console, tmp_path):
+    query = "SELECT owner FROM locks PER KEY WHEN COUNT(owner) > 1 AT LIVE NODES"
+    (monitors := tmp_path / "monitors.toml").write_text(f"[[monitor]]\nname = 'shared_lock'\nquery = '{query}'\n")
+    store = str(tmp_path / "store")
+    with retrolog.connect(store, node="a") as a, retrolog.connect(store, node="b") as b:
+        a.log("locks").set("owner", "first", key="/quiet")
+        with Serving(store, "--monitors", monitors, token=TOKEN) as server:
+            for key in "/a & b", "/later":
+                a.log("locks").set("owner", "first", key=key)
+                b.log("locks").set("owner", "second", key=key)
+                b.log("locks").unset("owner", key=key)
+                b.flush()
+
+            def both():
+                found = server.http.get("/api/monitors/shared_lock/episodes").json()["recent"]
+                return len(found) == 2 and found
+
+            _, episode = wait_for(both, "the episodes")
+            milliseconds = round(parse_time(episode["start"]) / 10**6)
+            console.page.goto(f"{server.url}/?monitor=shared_lock&at={milliseconds}")
+            console["#token"].fill(TOKEN)
+            console["#token"].press("Enter")
+            for link in None, episode["link"]:
+                if link:
+                    console.page.goto(link)
+                expect(console["#query"]).to_have_value(query)
+                console.says("#key", "/a & b")
+                expect(console["#state tbody span"]).to_have_text(["first", "second"])
+                assert parse_time(console.link["at"]) == parse_time(episode["start"])
+            console.page.goto(f"{server.url}/?monitor=shared_lock")
+            expect(console["#live"]).to_have_attribute("aria-pressed", "true")
+            console.page.goto(f"{server.url}/?monitor=gone&at={milliseconds}")
+            console.says("body", 'The link to the monitor "gone" was not followed')
