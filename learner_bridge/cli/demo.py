@@ -31,6 +31,7 @@ from retroscope.workers.rows import Row
 
 DRIFT = (
     "SELECT MAX(q_error[n] FOR n IN NODES IF enabled[n]) AS worst_q_error FROM learner PER KEY WHEN worst_q_error > 2"
+    " AT LIVE NODES"
 )
 
 _FEEDBACK = "demo-feedback.json"

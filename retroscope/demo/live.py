@@ -23,8 +23,8 @@ from retroscope.output.text import printable
 from retroscope.server import running
 from retroscope.server.guard import Listener
 
-_STALE = "SELECT vr1 FROM setd WHEN MAX(vr1) - MIN(vr1) >= 2"
-_EPISODES = "WATCH SELECT MAX(vr1) - MIN(vr1) AS lag FROM setd WHEN lag >= 2 EPISODES"
+_STALE = "SELECT vr1 FROM setd WHEN MAX(vr1) - MIN(vr1) >= 2 AT LIVE NODES"
+_EPISODES = "WATCH SELECT MAX(vr1) - MIN(vr1) AS lag FROM setd WHEN lag >= 2 AT LIVE NODES EPISODES"
 
 
 def run_live(screen: Screen, store: str, listener: Listener, topic_url: str | None) -> None:

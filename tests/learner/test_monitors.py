@@ -15,7 +15,7 @@ from tests.support.learner import constant, row_of, saved, scan
 from tests.support.servers import ROOT
 
 MONITORS = {
-    monitor["name"]: monitor["query"].strip()
+    monitor["name"]: " ".join(monitor["query"].split())
     for monitor in tomllib.loads((ROOT / "compose/monitors/learner.toml").read_text())["monitor"]
 }
 ITEMS, TAGS = row_of(scan()), row_of(scan(table="tags"))

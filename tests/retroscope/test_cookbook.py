@@ -96,6 +96,7 @@ RUNS = {
         ELECTED + '5000 n1 close \n 5200 n2 role="candidate" \n 6900 n2 role="leader"',
         (ELECTED + '5000 n1 close \n 5200 n2 role="candidate" \n 7100 n2 role="leader"', just_after(5000)),
         (ELECTED + "5000 n1 close", just_after(5000)),
+        (ELECTED + "5000 n1 close \n 5100 n1 term=1", just_after(5000)),
     ),
     "Two votes by one node in a term": (
         '1 n1 key=1 vote="n1" \n 2 n2 key=1 vote="n2" \n 3 n3 key=1 vote="n1" \n 4 n3 key=1 vote="n1" \n'
@@ -147,7 +148,8 @@ RUNS = {
     ),
     "A stale key": (
         COPIED + '10 n1 key="/a" version=5 \n 20 n2 key="/a" version=5 \n 900 n3 key="/a" version=5 \n'
-        '2000 n1 key="/a" version=None \n 2001 n2 key="/a" version=None \n 2002 n3 key="/a" version=None',
+        '1000 n3 close \n 1100 n4 key="/a" version=5 \n 2003 n4 key="/a" version=None \n'
+        '2000 n1 key="/a" version=None \n 2001 n2 key="/a" version=None',
         (COPIED + '10 n1 key="/a" version=2 \n 20 n2 key="/a" version=2', 10),
         (COPIED + '10 n1 key="/b" version=1 \n 20 n2 key="/b" version=1', 10),
         (COPIED + '10 n1 key="/a" version=None \n 20 n2 key="/a" version=None', 10),
@@ -166,7 +168,7 @@ RUNS = {
         ("1 n1 key=1 sent=True \n 2 n1 key=2 sent=True \n 3 n2 key=2 received=True", 1),
     ),
     "A request not answered within 500 ms": (
-        requests([5, 499, 20]) + "19900 n1 key=4 pending=True",
+        requests([5, 499, 20]) + "19900 n1 key=4 pending=True \n 50 n2 key=5 pending=True \n 60 n2 close",
         (requests([5, 501, 20]), 20),
         (requests([5]) + "100 n1 key=2 pending=True", 100),
         (requests([700]) + "400 n1 key=1 pending=True", 10),

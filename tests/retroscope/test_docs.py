@@ -63,7 +63,7 @@ def test_the_server_page(servers_allowed, clone):
         answer = server.http.post(url.removeprefix(ADDRESS), json=json.loads(body)).json()
         assert (len(answer["rows"]), answer["complete"]) == (3, True)
 
-        listed = re.findall(r"^\| `(GET|POST) ([/\w]+)", sections("docs/server.md")["routes"], re.M)
+        listed = re.findall(r"^\| `(GET|POST) ([/\w{}]+)", sections("docs/server.md")["routes"], re.M)
         paths = server.http.get("/openapi.json").json()["paths"]
         assert set(listed) == {(method.upper(), path) for path, methods in paths.items() for method in methods}
 

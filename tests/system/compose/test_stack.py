@@ -84,6 +84,10 @@ def test_a_violation_of_two_milliseconds_fires_its_alert(stack):
         node.log("setd").unset("vr1")
     wait_for(lambda: firing(stack, "setd_follower_ahead"), "the alert")
     assert stack.samples('retroscope_monitor_episodes_total{monitor="setd_follower_ahead"} == 1')
+    alerts = [each for each in stack.prometheus("alerts")["alerts"] if each["labels"]["alertname"] == "MonitorViolated"]
+    (link,) = (each["annotations"]["console"] for each in alerts if each["labels"]["monitor"] == "setd_follower_ahead")
+    (start,) = stack.samples('retroscope_monitor_latest_start_seconds{monitor="setd_follower_ahead"} * 1000')
+    assert link == f"http://localhost:8470/?monitor=setd_follower_ahead&at={float(start['value'][1]):.0f}"
 
 
 @pytest.mark.parametrize("file", DASHBOARDS, ids=lambda file: file.stem)

@@ -14,6 +14,8 @@ from retroscope.workers.evaluate import search
 from retroscope.workers.live.watcher import Watcher
 from retroscope.workers.scan.labels import Labels
 from tests.support.live import SECOND, Feed
+from tests.support.stored import commit_writes
+from tests.support.stores import write
 
 OLD = 'SELECT AGE(x["a"]) AS age FROM log WHEN age >= 10s'
 NOBODY = "SELECT x FROM log WHEN NOT EXISTS n IN NODES : (ALIVE(n)) EPISODES LASTING 2s"
@@ -96,6 +98,21 @@ def test_a_node_that_went_silent_and_is_heard_again_never_ended(live):
     live.move(31)
     (revision,) = (update.revision for update in look(31) if update.revision)
     assert ([row["start"] for row in revision.retracted], revision.added) == ([opened["start"]], [])
+
+
+def test_at_live_nodes_a_kill_that_is_not_proven_fires_nothing_and_its_doubt_ends(live):
+    def report(name, first, last):
+        span = ledger.Span(0, last, first * SECOND - 1, last * SECOND)
+        run = ledger.Run(name, first * SECOND, (span,), frozenset({"log"}), heard_at=last * SECOND)
+        live.store.commit({}, Ledger({name: run}))
+
+    _, look = monitoring(live, "SELECT x FROM log WHEN COUNT(x) > 1 AT LIVE NODES")
+    commit_writes(live.store, [write(11 * SECOND, 1, "b")])
+    seen = []
+    for second in 12, 15, 25, 300, 325, 356:
+        report("b", 11, second)
+        seen.append(look(second).complete)
+    assert (look(356).episodes, seen) == (0, [True, False, False, False, False, True])
 
 
 def test_a_gauge_of_an_age_grows_between_cuts(live):
