@@ -9,6 +9,7 @@ import itertools
 import re
 import zlib
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -31,7 +32,7 @@ class Episode(NamedTuple):
     key: str | None
 
 
-class Entry(NamedTuple):
+class Entry(msgspec.Struct, frozen=True, gc=False):
     """One row. It rests on the cuts from `since` to `end`, which is FOREVER for an open episode."""
 
     since: int
@@ -85,7 +86,7 @@ class Reported:
             else:
                 self.open.pop(entry.key, None)
                 self.recent.append(entry)
-        self.recent.sort(key=lambda entry: entry.end)
+        self.recent.sort(key=attrgetter("end"))
         older, self.recent = self.recent[:-KEPT_ROWS], self.recent[-KEPT_ROWS:]
         if older:
             fresh = (_batch_of(older[at : at + _ROWS_IN_BATCH]) for at in range(0, len(older), _ROWS_IN_BATCH))

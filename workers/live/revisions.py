@@ -13,12 +13,13 @@ from retroscope.workers.live.follower import Report
 from retroscope.workers.live.updates import MOST_REVISED_ROWS, Revision
 
 _MOST_DIFFERENCES = 100_000
+_ENCODER = msgspec.json.Encoder(order="sorted")
 
 
 def name_of(report: Report) -> bytes:
     """An episode that is still open has promised no more than its start."""
     row = report.row
-    return msgspec.json.encode([row.time, row.key] if report.opens else row.cells, order="sorted")
+    return _ENCODER.encode([row.time, row.key] if report.opens else row.cells)
 
 
 def revision_of(reported: Iterable[Report], correct: Iterable[Report], start: int, end: int) -> Revision | None:
