@@ -26,7 +26,6 @@ from retrolog.transport import Destination
 
 WINDOW_BYTES = 2 << 20
 _SLOT_BYTES = 2000  # what the producer spends on a record, beside its bytes
-_FIRST_FRAME_S = 0.25
 _RETRY_S = 0.5
 _PATIENCE_S = 2.0
 _NO_TIMESTAMP = -1
@@ -88,7 +87,6 @@ class KafkaWriter:
         self._window_bytes = 0
         self._changed = threading.Condition()
         self._error: Exception | None = None
-        self._first = True
         self._closed = False
         threading.Thread(target=self._run, name="retrolog-kafka", daemon=True).start()
 
@@ -100,10 +98,6 @@ class KafkaWriter:
             self._window.append(frame)
             self._window_bytes += len(frame) + _SLOT_BYTES
             self._changed.notify_all()
-            if self._first:
-                # `connect` waits for this call. A node that dies before any frame has left can never be named.
-                self._first = False
-                self._changed.wait_for(lambda: not self._window, _FIRST_FRAME_S)
         return True
 
     def confirm(self, timeout_s: float) -> bool:

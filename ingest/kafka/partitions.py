@@ -21,7 +21,7 @@ from msgspec.structs import replace
 from retrolog.frame import MAGIC, decode_frame
 from retroscope.blockstore.coverage import watermark
 from retroscope.blockstore.ledger import Feed, Gap, Ledger, merge_ledgers
-from retroscope.blockstore.writes import FOREVER, Series
+from retroscope.blockstore.writes import Series
 from retroscope.ingest.core import FrameError, Intake
 from retroscope.ingest.kafka.feeds import Listing, TopicFeeds, expired, feed_name
 
@@ -154,8 +154,8 @@ class Partitions:
             # Without the broker's time, all that is known is that it came after the partition was last drained.
             first, last = min(stored_at or partition.drained_at + 1, now), min(stored_at or now, now)
             start, end = first - first % _POISON_GAP_NS, last - last % _POISON_GAP_NS + _POISON_GAP_NS - 1
-            end = FOREVER if self._may_hide_a_run(value or b"") else end
-            self._intake.declare(Gap("poison", start, end, source=partition.feed))
+            lingers = self._may_hide_a_run(value or b"")  # then the gap ends now, so that a retirement can follow it
+            self._intake.declare(Gap("poison", start, now if lingers else end, source=partition.feed, lingers=lingers))
         partition.next_offset = offset + 1
         self.has_records = True
 

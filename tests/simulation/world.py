@@ -56,7 +56,9 @@ class World:
         self.retains = rng.random() < 0.3
         # Here nothing is ever lost, so no answer about the past may be in doubt.
         self.is_sound = not (self.loss or self.delay or self.cuts or self.jumps or self.forks or self.twins)
-        self.is_sound &= not (self.outages or self.deletions) and (self.is_durable or not self.deaths)
+        self.is_sound &= not (self.outages or self.deletions or self.retirements) and (
+            self.is_durable or not self.deaths
+        )
         self.processes, self.in_flight, self.retired, self.asked, self.updates, self.deleted = [], [], [], [], [], {}
         self.known = set()
         self._readings = itertools.count()  # so that no two files' names tie, and leave their order to chance

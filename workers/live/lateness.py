@@ -31,13 +31,17 @@ def earliest_change(job: Job, old: Snapshot, new: Snapshot, until: int) -> int |
                     lambda _: 100 * (len(old.manifests) + len(names)),
                 )
             )
+    if not {*new.missing, *new.damaged} <= {*old.missing, *old.damaged}:  # the one way in which a store loses writes
+        lost = known.difference(block.name for block in new.blocks)
+        firsts = [max(block.first, new.ledger.horizon or EARLIEST) for block in old.blocks if block.name in lost]
+        changes += [first for first in firsts if first <= until]
     edges = set(job.edges_in(old)).symmetric_difference(job.edges_in(new))
     changes += [edge.time for edge in edges if (new.ledger.horizon or EARLIEST) <= edge.time <= until]
     return min((time for time in changes if time is not None), default=None)
 
 
 def _first_extra(store: Store, old: Snapshot, new: Snapshot, series: Series, start: int, until: int) -> int | None:
-    """A store only gains writes, so the first place where the times differ is a write that is new."""
+    """The store has only gained writes, so the first place where the times differ is a write that is new."""
 
     def times_in(snapshot: Snapshot) -> Iterator[Array]:
         return (times_of(tables[series]) for tables in Reader(store, snapshot).scan([series], start, until))
