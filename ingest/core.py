@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from retrolog.frame import MARK_DIGITS, Column, Frame, FrameError, NewerFrameError, decode_frame, frame_version
-from retroscope.blockstore.coverage import PATIENCE_NS
 from retroscope.blockstore.ledger import MOST_AHEAD_NS, Gap, Ledger, Run, Span, coalesce, hull
 from retroscope.blockstore.writes import (
     EARLIEST,
@@ -192,7 +191,7 @@ class Intake:
 
 
 def _may_overlap(run: Run, other: Run) -> bool:
-    return other.started <= run.spans[-1].until and other.last_seen + PATIENCE_NS * (not other.has_ended) >= run.started
+    return not any(one.has_ended and one.last_seen < two.started for one, two in ((run, other), (other, run)))
 
 
 def _losses(frame: Frame, stored_at: int, *, is_bounded: bool) -> Iterator[Gap]:

@@ -34,17 +34,14 @@ def shared_gaps(
     The reader must have the view "writers".
     """
     history, ledger = reader.snapshot.histories[series], reader.snapshot.ledger
+    if "run" not in history.columns:
+        return
     shared = reader.store.notes.get(
         ("shared", reader.snapshot.manifests),
         lambda: _overlapping(ledger),
         lambda found: 100 * (len(reader.snapshot.manifests) + sum(map(len, found.values()))),
     )
-    nodes = {
-        node: _Runs(ledger, runs, now)
-        for node, runs in shared.items()
-        # Imported runs, and those of version 1, cannot be told apart.
-        if node in history.nodes and ("run" in history.columns or any(run.untagged_until for run in runs.values()))
-    }
+    nodes = {node: _Runs(ledger, runs, now) for node, runs in shared.items() if node in history.nodes}
     nodes = {node: runs for node, runs in nodes.items() if runs.first_overlap <= until and runs.last_end >= since}
     if not nodes:
         return

@@ -46,7 +46,15 @@ def test_a_run_that_is_stored_late_is_noticed(fleet):
     started(fleet, 2).close(3, x=2)
     for frame in frames:
         fleet.ingest(frame)
-    assert fleet.doubts(X) == SHARED
+    assert (fleet.doubts(X), fleet.doubts(X, 5)) == (SHARED, SHARED)
+
+
+def test_a_run_that_was_cut_off_while_another_took_its_name_is_noticed(fleet):
+    cut_off = started(fleet, 0)
+    cut_off.send(1, x=1)
+    started(fleet, 30).close(31, x=2)
+    cut_off.close(50)
+    assert fleet.doubts(X, 40) == SHARED
 
 
 @pytest.mark.parametrize(("last_key", "expected"), [("k40", []), ("k0", SHARED)])

@@ -11,6 +11,7 @@ class Folder:
 
     def __init__(self, world):
         self._world, self._frames, self._segments, self._dead = world, [], {}, []
+        self.seen, self.buried = set(), set()  # the runs whose segment, and whose death, ingest has been shown
 
     def open(self, process):
         self._segments[process.id] = self._world.now
@@ -33,11 +34,15 @@ class Folder:
         for run_id in self._dead:
             intake.amend(run_id, died=True)
         store.commit(*intake.seal())
+        self.seen.update(self._segments)
+        self.buried.update(self._dead)
         self._frames, self._segments, self._dead = [], {}, []
 
 
 class Topic:
     """A topic that gains partitions, expires records, and is made anew."""
+
+    seen = buried = frozenset()
 
     def __init__(self, world):
         self._world, self._reader, self._places = world, None, {}

@@ -1,32 +1,39 @@
-"""Under faults, every answer is either the true one or marked incomplete."""
+"""Under faults, every answer is either the true one or marked incomplete, and once they are over it is the true one."""
 
 import pytest
 
-from retroscope.blockstore import coverage, states
+from retroscope.blockstore import states, vouching
+from retroscope.blockstore.snapshot import Snapshot
+from retroscope.ingest import core
 from retroscope.workers import completeness
 from retroscope.workers.live import watcher
 from tests.simulation.world import simulate
 from tests.support.searches import scaled
 
+WRONG, NEEDLESS = "a complete answer is wrong|had not reported", "needless doubt"
+BUGS = {
+    "lost frames go unseen": (vouching._Sources, "of_run", lambda *_: (), WRONG, 0),
+    "a restart mends all": (completeness._Start, "may_rest_on", lambda *_: False, WRONG, 0),
+    "a shared name goes unseen": (completeness, "shared_gaps", lambda *_, **__: (), WRONG, 0),
+    "every clock is believed": (core, "lead_of", lambda *_: None, f"{WRONG}|{NEEDLESS}", 0),
+    "a run without frames goes unseen": (core.Intake, "expect", lambda *_: None, WRONG, 0),
+    "a deleted manifest goes unseen": (Snapshot, "missing", property(lambda _: (), lambda *_: None), WRONG, 0),
+    "late events go unannounced": (watcher, "earliest_change", lambda *_: None, WRONG, 0),
+    "start states drop set changes": (states, "_fold_changes", lambda writes, _: states.last_of_each(writes), WRONG, 0),
+    "no death is proven": (core.Intake, "amend", lambda *_, **__: None, NEEDLESS, 0),
+    "a retirement ends no gap": (vouching, "_until", lambda doubt, _: doubt, NEEDLESS, 0),
+}
 
-@pytest.mark.parametrize("first", range(0, scaled(75), 25))
+
+@pytest.mark.parametrize("first", range(0, scaled(300), 100))
 def test_a_complete_answer_is_exact(first):
-    tally = simulate(range(first, first + 25))
-    assert min(tally["checked"], tally["incomplete"]) > 50
+    tally = simulate(range(first, first + 100))
+    assert tally["exact"] > tally["incomplete"] > 30
 
 
-@pytest.mark.parametrize(
-    ("owner", "name", "bug", "seed"),
-    [
-        (coverage, "_gaps_of", lambda *_, **__: (), 0),
-        (completeness, "_lingering", lambda *_: [], 59),
-        (watcher, "earliest_change", lambda *_: None, 91),
-        (states, "_fold_changes", lambda writes, _: states._last_of_each(writes), 2),
-    ],
-    ids=["lost frames go unseen", "a restart mends all", "late events go unannounced", "start states drop set changes"],
-)
-def test_it_finds_a_planted_bug(monkeypatch, owner, name, bug, seed):
+@pytest.mark.parametrize(("owner", "name", "bug", "failure", "seed"), BUGS.values(), ids=BUGS)
+def test_it_finds_a_planted_bug(monkeypatch, owner, name, bug, failure, seed):
     """The search starts at a seed that is known to find the bug, only to save time."""
     monkeypatch.setattr(owner, name, bug)
-    with pytest.raises(AssertionError, match=r"a complete answer is wrong|had not reported"):
-        simulate(range(seed, seed + 300))
+    with pytest.raises(AssertionError, match=failure):
+        simulate(range(seed, seed + 500))

@@ -173,7 +173,7 @@ class World:
         self.in_flight = [entry for entry in self.in_flight if entry[0] > self.now]
         self._with_faults(lambda: self.source.ingest(self.writer), faults)
         ledger = self.reader.snapshot().ledger
-        self.known |= {*ledger.runs, *ledger.expected}
+        self.known |= {*ledger.runs, *ledger.expected, *self.source.seen}
 
     def _compact(self):
         if self.retains and self.is_sound:  # an event that comes after retention has passed it is a gap
@@ -256,7 +256,8 @@ class World:
     def _ask(self, text=None):
         snapshot = self.reader.snapshot()
         ledger, rng = snapshot.ledger, self.rng
-        settled = min([self.now, *(run.last_seen for run in ledger.runs.values() if not run.has_ended)])
+        live = [run for name, run in ledger.runs.items() if not (run.closed or name in self.source.buried)]
+        settled = min([self.now, *(run.last_seen for run in live)])
         settled = min([settled, *(feed.drained_at for feed in ledger.feeds.values() if not feed.sealed)])
         end = rng.choice([settled, settled, self.now, rng.randint(BEGINNING, self.now)])
         start = end - rng.choice([0, 500, 2000, 10**6]) * MS
@@ -285,10 +286,14 @@ class World:
         self.asked.append((text, rows, set(self.known), list(self.retired)))
 
     def _judge(self):
+        tally = Counter()
         for text, rows, known, retired in self.asked:
-            if rows is not False:
-                truth.judge(text, rows, [each for each in self.processes if each.id in known], retired, now=self.now)
-        return Counter("incomplete" if rows is False else "exact" for _, rows, *_ in self.asked)
+            if rows is False:
+                tally["incomplete"] += 1
+            else:
+                processes = [each for each in self.processes if each.id in known]
+                tally["exact" if truth.judge(text, rows, processes, retired, now=self.now) else "unordered"] += 1
+        return tally
 
 
 def simulate(seeds):
