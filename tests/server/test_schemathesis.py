@@ -39,6 +39,7 @@ SETTINGS = settings(
     suppress_health_check=list(HealthCheck),
 )
 HANG_S = 60
+NODE = "n1"
 TIMES = ["1950-01-01", "2026-01-01T00:00:00.002Z", "2026-01-01T00:00:00.002000001Z", "2026-01-02", "2199-12-31T23:59"]
 PLAN_PARTS = [
     *(None, True, [], {}, 0, 0.5, 1024, 1e300, 1e-320),
@@ -104,9 +105,9 @@ def statuses_of(operation, url, make_sensible):
         check(case)
 
     SETTINGS(given(operation.as_strategy())(check))()
-    if operation.body or operation.query or operation.path_parameters:
-        for mode in GenerationMode:
-            SETTINGS(given(operation.as_strategy(mode), st.integers())(check_sensible))()
+    # No name in a path is invalid.
+    for mode in GenerationMode if operation.body or operation.query else [GenerationMode.POSITIVE]:
+        SETTINGS(given(operation.as_strategy(mode), st.integers())(check_sensible))()
     print(operation.label, dict(statuses))
     return statuses
 
@@ -118,6 +119,8 @@ def with_query(fields, random):
     start, end = sorted(random.choices(TIMES, k=2))
     texts = {"query": text.decode(), "start": start, "end": end, "time": end}
     fields.update({name: text for name, text in texts.items() if isinstance(fields.get(name), str)})
+    if isinstance(nodes := fields.get("nodes"), list):
+        fields["nodes"] = [NODE if isinstance(node, str) else node for node in nodes]
 
 
 @pytest.fixture(scope="module")
@@ -141,7 +144,7 @@ def test_every_route_of_the_document(server):
     }
     assert all(statuses[200] for statuses in found.values())
     refusing = {label for label, statuses in found.items() if statuses[400]}
-    assert refusing == {"POST /api/query", "POST /api/stream", "GET /api/watch"}
+    assert refusing == {"POST /api/query", "POST /api/stream", "GET /api/watch", "POST /api/retire"}
 
 
 @pytest.mark.parametrize(

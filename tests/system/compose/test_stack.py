@@ -1,5 +1,6 @@
 """A real Prometheus scrapes the stack's own commands, which run around a real broker."""
 
+import contextlib
 import functools
 import json
 import math
@@ -28,9 +29,8 @@ VARIABLES = {"__rate_interval": "20s", "__interval": "5s", "__range": "15m", "mo
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory, kafka):
     options = " ".join(f"--monitors /monitors/{file.name}" for file in MORE_MONITORS)
-    with Stack(tmp_path_factory.mktemp("stack"), kafka.url(), options) as stack:
+    with Stack(tmp_path_factory.mktemp("stack"), kafka.url(), options) as stack, running_learner(stack):
         log_playback(stack)
-        log_learner(stack)
         wait_for(lambda: "Server is ready" in stack.output("prometheus"), "Prometheus to start")
         wait_for(lambda: len(stack.samples("up == 1")) == 2, "the server and ingest to be scraped")
         yield stack
@@ -44,10 +44,12 @@ def log_playback(stack):
     assert bridge.close()
 
 
-def log_learner(stack):
+@contextlib.contextmanager
+def running_learner(stack):
     feedback = saved(stack.folder / "feedback.json", constant([(row_of(scan()), 100)]))
     with retrolog.connect(stack.topic_url, "optimizer") as node:
         Advisor(feedback, node).observe(scan(300))
+        yield
 
 
 def ask(stack, query, token):
