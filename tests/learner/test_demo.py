@@ -24,7 +24,7 @@ def test_the_demo_learns_catches_drift_and_closes_the_loop(hinting_server, tmp_p
     assert "all with equal results" in said
 
     feedback, store = feedback_file.load(tmp_path / "store/demo-feedback.json"), retroscope.open(tmp_path / "store")
-    drift = store.query(f"{DRIFT} AT NODES duckdb EPISODES")
+    drift = store.query(f"{DRIFT} duckdb EPISODES")
     assert drift.complete
     assert {row["key"] for row in drift.rows()} == feedback.disabled.models
     # The shift undid two correlations, and exactly the models of joins that rest on one of them drifted.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -38,6 +39,19 @@ def earliest_change(job: Job, old: Snapshot, new: Snapshot, until: int) -> int |
     edges = set(job.edges_in(old)).symmetric_difference(job.edges_in(new))
     changes += [edge.time for edge in edges if (new.ledger.horizon or EARLIEST) <= edge.time <= until]
     return min((time for time in changes if time is not None), default=None)
+
+
+def hides_new_runs(job: Job, old: Snapshot, new: Snapshot) -> bool:
+    """Tell whether retention has since dropped history of a run that the old snapshot did not have."""
+    before, after, query = old.ledger, new.ledger, job.plan.query
+    if after.horizon is None or after.horizon == before.horizon:
+        return False
+    fresh = (run for name, run in after.runs.items() if name not in before.runs and run.started < after.horizon)
+    if any(run.node in query.nodes and not run.logs.isdisjoint(query.logs) for run in fresh):
+        return True
+    known = Counter(run.node for name, run in before.runs.items() if name not in after.runs and not run.forked)
+    unknown = Counter(after.forgotten_runs) - Counter(before.forgotten_runs) - known
+    return not unknown.keys().isdisjoint(job.plan.nodes)
 
 
 def _first_extra(store: Store, old: Snapshot, new: Snapshot, series: Series, start: int, until: int) -> int | None:

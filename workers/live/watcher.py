@@ -21,7 +21,7 @@ from retroscope.workers import completeness
 from retroscope.workers.control import Control
 from retroscope.workers.gaps import describe, warnings_of
 from retroscope.workers.live.follower import Follower, Report, Swept
-from retroscope.workers.live.lateness import earliest_change
+from retroscope.workers.live.lateness import earliest_change, hides_new_runs
 from retroscope.workers.live.position import Position, Reading, marks_of, unchanged_before
 from retroscope.workers.live.reported import KEPT_ROWS, Audit, Reported
 from retroscope.workers.live.revisions import revision_of
@@ -209,6 +209,7 @@ class Watcher:
             # What fills a gap before the horizon is folded into the state there, where no revision can find it.
             gaps = completeness.relevant(before.on(old), horizon - 1, self._looked_at)
             self._is_overtaken |= self._until + 1 < horizon or any(gap.end >= before.whole.start for gap in gaps)
+            self._is_overtaken |= hides_new_runs(job, old, snapshot)
         changed = earliest_change(before, old, snapshot, self._until)
         if changed is None and job is before and not self._is_swept:
             return None

@@ -278,6 +278,22 @@ def test_or_if_that_cannot_be_worked_out_it_is_incomplete_for_good(live):
     assert "run the query again" in live.updates[-1].warnings[0]
 
 
+@pytest.mark.parametrize("last_second", [None, 30, 90], ids=["nothing late", "a forgotten run", "a kept run"])
+def test_a_late_run_that_retention_dropped_during_the_pause_makes_it_incomplete(live, last_second):
+    live.watch(HIGH)
+    live.move(100, (80, 6))
+    live.read()
+    if last_second:
+        run = Run(
+            "b", 20 * SECOND, (Span(0, 0, 20 * SECOND - 1, last_second * SECOND),), frozenset({"log"}), closed=True
+        )
+        live.move(100, *spikes(25, node="b"))
+        live.store.commit({}, Ledger({"b": run}))
+    live.move(102, (101, 7))
+    live.sweep(keep_from=50 * SECOND)
+    assert (live.read(), live.revisions, live.updates[-1].complete) == ([7], [], last_second is None)
+
+
 def test_a_watch_that_is_paused_in_the_middle_of_a_long_read_misses_nothing(tmp_path):
     live = Live(tmp_path)
     live.store.block_rows = 8
