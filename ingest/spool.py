@@ -104,7 +104,26 @@ class _Drain:
         self._intake = Intake(ledger, self._watermark)
 
     def run(self, segments: list[_Segment], dead: set[str]) -> int:
-        refusal: Exception | None = None
+        refusals = self._read_all(segments)
+        # What was read may be newer than the listing, and must not pass for the state without a run begun since.
+        listed = {name.partition("-")[0] for name in self._committed}
+        begun = [name for name in _names(self._folder) if name.partition("-")[0] not in listed]
+        segments = _segments(self._folder, begun, set(), now=self._store.clock())
+        self._committed.update((segment.name, _Progress()) for segment in segments)
+        refusals |= self._read_all(segments)
+        for run_id in dead - refusals.keys():
+            self._intake.expect(run_id, EARLIEST, self._store.clock())  # in case its segments have been deleted
+        self._commit()
+        for run_id in dead - refusals.keys():
+            with suppress(OSError):
+                (self._folder / f"{run_id}.lock").unlink()
+        for refusal in refusals.values():
+            raise refusal
+        return self._frames
+
+    def _read_all(self, segments: list[_Segment]) -> dict[str, Exception]:
+        """Return, by run, why a segment could not be read."""
+        refusals: dict[str, Exception] = {}
         for segment in segments:
             path = self._folder / segment.name
             try:
@@ -112,20 +131,14 @@ class _Drain:
             except FileNotFoundError:
                 continue  # another process has stored and deleted it
             except OSError as error:
-                refusal, dead = error, dead - {segment.run_id}
+                refusals[segment.run_id] = error
                 continue
             try:
                 with file:
                     self._uncommitted[segment.name] = self._read(segment, file)
             except NewerFrameError as error:
-                refusal, dead = NewerFrameError(f"{path}: {error}"), dead - {segment.run_id}
-        self._commit()
-        for run_id in dead:
-            with suppress(OSError):
-                (self._folder / f"{run_id}.lock").unlink()
-        if refusal:
-            raise refusal
-        return self._frames
+                refusals[segment.run_id] = NewerFrameError(f"{path}: {error}")
+        return refusals
 
     def _read(self, segment: _Segment, file: BinaryIO) -> _Progress:
         start, sound_bytes = self._committed[segment.name].offset, self._committed[segment.name].sound_bytes

@@ -144,6 +144,27 @@ def test_a_durable_run_dies(store, data, lock, expected, was_read):
     assert expected or not list((store.folder / "spool").iterdir())
 
 
+def test_a_lock_whose_segment_was_deleted_is_a_gap(store):
+    (store.folder / "spool" / f"{RUN}.lock").write_bytes(BOOT_ID)
+    Spool(store).drain()
+    assert causes(store) == ["unheard"]
+
+
+def test_a_run_that_begins_during_a_drain_is_stored_with_the_goodbye_that_followed_it(store, monkeypatch):
+    append(store, frame(0))
+    snapshot = store.snapshot
+
+    def replace_the_run():
+        monkeypatch.undo()
+        append(store, frame(0, run=OTHER), run=OTHER)
+        append(store, frame(1, goodbye=True))
+        return snapshot()
+
+    monkeypatch.setattr(store, "snapshot", replace_the_run)
+    Spool(store).drain()
+    assert (len(store.snapshot().manifests), sorted(run.closed for run in runs(store))) == (1, [False, True])
+
+
 def test_a_frame_after_a_proof_of_death_undoes_it(store):
     append(store, frame(0))
     (store.folder / "spool" / f"{RUN}.lock").write_bytes(BOOT_ID)

@@ -36,6 +36,7 @@ class Process:
         after = parent.recorder.last if parent else trail.last
         self.recorder = Recorder(self._wall, max_skew_ns=MOST_AHEAD_NS, after=after)
         self.is_up, self.writes, self.cut_off_until, self._has_sent = True, [], 0, False
+        self.is_mute = bool(before or parent) and rng.random() < world.mutes  # as on a disk that is already full
         self.first, self.last = None, parent.last if parent else 0
         if parent:
             self.beat()

@@ -22,9 +22,6 @@ class Folder:
     def bury(self, process):
         self._dead += [process.id] * self._world.is_durable
 
-    def misbehave(self):
-        pass
-
     def ingest(self, store):
         intake = Intake(store.snapshot().ledger)
         for data, written_at in self._frames:

@@ -38,7 +38,7 @@ QUERIES = [
 # The chance of each at a step or for a frame, in the worlds that have it.
 FAULTS = {
     "loss": 0.06, "delay": 0.15, "cuts": 0.06, "deaths": 0.08, "jumps": 0.05, "forks": 0.08, "twins": 0.04,
-    "outages": 0.08, "deletions": 0.06, "retirements": 0.15,
+    "outages": 0.08, "deletions": 0.06, "retirements": 0.15, "mutes": 0.4,
 }  # fmt: skip
 
 
@@ -50,15 +50,14 @@ class World:
         self.is_durable = isinstance(self.source, Folder) and rng.random() < 0.5
         for name, chance in FAULTS.items():
             is_ruled_out = self.is_durable and name in ("loss", "delay", "cuts")
+            is_ruled_out |= name == "outages" and isinstance(self.source, Folder)
             setattr(self, name, chance * (rng.random() < (0.6 if name == "deaths" else 0.25) and not is_ruled_out))
         self.faults = {name: getattr(self, name) for name in FAULTS}
         self.buffer_bytes = rng.choice([10**6, 600]) if self.cuts else 10**6
         self.retains = rng.random() < 0.3
         # Here nothing is ever lost, so no answer about the past may be in doubt.
-        self.is_sound = not (self.loss or self.delay or self.cuts or self.jumps or self.forks or self.twins)
-        self.is_sound &= not (self.outages or self.deletions or self.retirements) and (
-            self.is_durable or not self.deaths
-        )
+        harmless = {"deaths"} if self.is_durable else set()
+        self.is_sound = {name for name in FAULTS if getattr(self, name)} <= harmless
         self.processes, self.in_flight, self.retired, self.asked, self.updates, self.deleted = [], [], [], [], [], {}
         self.known = set()
         self._readings = itertools.count()  # so that no two files' names tie, and leave their order to chance
@@ -79,9 +78,10 @@ class World:
             for process in [process for process in self.processes if process.is_up]:
                 self._act(process)
             self._replace_the_dead()
-            for chance, fault in (self.outages, self.source.misbehave), (self.deletions, self._delete_a_manifest):
-                if self.rng.random() < chance:
-                    fault()
+            if self.rng.random() < self.outages:
+                self.source.misbehave()
+            if self.rng.random() < self.deletions:
+                self._delete_a_manifest()
             if self.rng.random() < self.retirements:
                 self._retire(self.rng.choice(self.processes).node)
             self.rng.choices([self._ingest, self._compact, self._ask, self._watch, bool], [3, 1, 1, 2, 13])[0]()
@@ -145,7 +145,7 @@ class World:
 
     def carry(self, process, data, *, is_sure):
         rng = self.rng
-        for _ in range(1 if is_sure else rng.choices([0, 1, 2], [self.loss, 1, 0.1])[0]):
+        for _ in range(0 if process.is_mute else 1 if is_sure else rng.choices([0, 1, 2], [self.loss, 1, 0.1])[0]):
             # Stamps that are stored late cannot be told from those of a clock that is less fast.
             delay = 0 if is_sure or process.is_ahead else self.delay
             if delay_ms := rng.choices([0, 1500, 15_000], [1, delay, delay / 4])[0]:
