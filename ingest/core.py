@@ -164,8 +164,8 @@ class Intake:
         for run_id, run in self._runs.items():
             if any(_may_overlap(run, other) for other_id, other in by_node[run.node].items() if other_id != run_id):
                 tagged.add(run_id)
-            else:
-                self._runs[run_id] = replace(run, untagged_until=max(run.untagged_until, run.spans[-1].until))
+            until = run.started - 1 if run_id in tagged else run.spans[-1].until
+            self._runs[run_id] = replace(run, untagged_until=max(run.untagged_until, until))
         return tagged
 
     def _keep(self, frame: Frame) -> None:

@@ -68,7 +68,7 @@ def gaps(job: Job, damage: Iterable[Damage], *, now: int, start: int | None, unt
         if since < vouching.retired_at(snapshot.ledger, name)
     ]
     if snapshot.ledger.horizon is not None and since < snapshot.ledger.horizon:
-        found.append(lost_history(snapshot.ledger.horizon))
+        found.append(lost_history(snapshot.ledger.horizon, has_far_end=reach is not None))
     found += [lost_block(block) for block in sorted([*damage, *writers.damage.values()]) if block.first <= until]
     found += map(described, of_sources)
     return list(dict.fromkeys(found))
@@ -77,10 +77,13 @@ def gaps(job: Job, damage: Iterable[Damage], *, now: int, start: int | None, unt
 def _read_by(job: Job, until: int, now: int) -> Iterator[Doubt]:
     query = job.plan.query
     names = {variable.name for variable in query.variables}
+    # A stored query searches on to the stamps of the fastest clock, but the others owe only what came before it.
+    owed_until = min(until, job.request.now) if job.plan.purpose == "answer" else until
     for doubt in vouching.doubts(job.snapshot.ledger, now=now):
         gap = doubt.gap
         if (
             gap.start <= until
+            and (gap.start <= owed_until or doubt.reported_until < owed_until)
             and gap.cause != "edges"  # the clocks crossed such an edge all the same, so the cuts are consistent
             and (gap.cause in OF_ANY_NODE or gap.node is None or gap.node in query.nodes)
             and (gap.cause == "clock" or gap.logs is None or not gap.logs.isdisjoint(query.logs))
@@ -154,6 +157,9 @@ class _Start:
 
         def find() -> dict[str, int]:
             written = whole_writes(Reader(job.store, job.snapshot), series, time, job.borders)
+            # The unsets of a retirement tell nothing of what a live run has lost.
+            retired = {(each.name, each.at) for each in job.snapshot.ledger.retirements}
+            written = {slot: EARLIEST if (slot[0], at) in retired else at for slot, at in written.items()}
             return {node: at for (node, _), at in sorted(written.items(), key=lambda item: -item[1])}
 
         # A live query asks again every second.

@@ -17,8 +17,8 @@ MOST_WARNINGS = 50
 
 _LATER = "ask about a later time"
 _STALE = (
-    "a value from before then may be wrong until the node writes it again, and for keys until they expire; "
-    "to end that now, ask AT LIVE NODES, or once that run has ended run: {retire}"
+    "its values may be wrong until it writes them again, and its keys until they expire; AT LIVE NODES this ends with "
+    "that run{silence}; or, once that run has ended, run: {retire}"
 )
 _LOST = "to write that off, ask AT LIVE NODES about a later time, or run: {retire}"
 # What happened, and what would end it.
@@ -26,7 +26,7 @@ _WORDING = {
     "overflow": ("{node} dropped events {interval}, because its buffer was full", _LATER + ", and raise buffer_bytes"),
     "value": (
         "{node} could not log a value{variable}, so its state is unknown {interval}",
-        "it ends when the node logs a good value, and node.stats() has the reason",
+        "node.stats() has the reason; it ends with a good value for that key, or if the key was at fault with the run",
     ),
     "clock": (
         "{node} refused a peer's clock that was too far ahead, so cuts may be inconsistent {interval}",
@@ -73,6 +73,7 @@ _WORDING = {
         "start it again or, if nothing more will be logged, run retroscope ingest --finish",
     ),
     "expired": ("Kafka lost records of {source} before they were read, so events may be missing {interval}", _LATER),
+    "damage": ("the block {source} was written off, so events may be missing {interval}", _LATER),
     "poison": (
         "a record in {source} could not be decoded and was set aside, so events may be missing {interval}",
         _LATER,
@@ -96,7 +97,7 @@ def described(gap: Gap) -> Missing:
 
 def lost_manifest(name: str, *, is_there: bool) -> Missing:
     state = "is damaged" if is_there else "has been deleted"
-    cure = f"put it back from a copy, or to write it off from now on run: {_retire(name)}"
+    cure = _restore(name)
     return _missing(
         "damage", None, EARLIEST, FOREVER, f"the manifest {quote(name)} {state}, so any event may be missing; {cure}"
     )
@@ -105,11 +106,12 @@ def lost_manifest(name: str, *, is_there: bool) -> Missing:
 def lost_block(block: Damage) -> Missing:
     interval = f"from {format_time(block.first)} to {format_time(block.last)}"
     words = f"the block {block.path} could not be read ({block.reason}), so events {interval} are missing"
-    return _missing("damage", None, block.first, block.last, f"{words}; put it back from a copy")
+    return _missing("damage", None, block.first, block.last, f"{words}; {_restore(block.path)}")
 
 
-def lost_history(horizon: int) -> Missing:
-    words = f"retention has dropped the history before {format_time(horizon)}; start the range after that"
+def lost_history(horizon: int, *, has_far_end: bool) -> Missing:
+    cure = "start the range after that" if has_far_end else "give each look-back a far end that stays after that"
+    words = f"retention has dropped the history before {format_time(horizon)}; {cure}"
     return _missing("retention", None, EARLIEST, horizon - 1, words)
 
 
@@ -136,9 +138,14 @@ def describe(gap: Gap) -> str:
         sender=node if gap.source is None else f"the unknown run {source}",
         teller="whose spool segment is empty or torn" if gap.node is None else f"which {node} forked or heard from",
         start=start,
+        silence=", five minutes after its last sign of life" * (gap.cause == "silent"),
         interval=f"from {start} on" if gap.end == FOREVER else f"from {start} to {format_time(gap.end)}",
         retire=_retire(gap.source or gap.node or ""),
     )
+
+
+def _restore(name: str) -> str:
+    return f"put it back from a copy, or to write it off from now on run: {_retire(name)}"
 
 
 def _retire(name: str) -> str:

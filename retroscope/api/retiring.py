@@ -31,7 +31,7 @@ def retire(
     if not (names := list(dict.fromkeys(names))):
         raise QueryError("name a node to retire")
     now, snapshot = store.clock(), take_snapshot()
-    known = retirement.retirable(snapshot)
+    known = retirement.retirable(store, snapshot, names)
     for name in names:
         if name not in known:
             raise QueryError(unknown("node", name, known))

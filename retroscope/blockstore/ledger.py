@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 Cause = Literal[
     "overflow", "value", "clock", "ahead", "misplaced", "late", "frames", "silent", "pending", "unheard", "retired",
-    "shared", "edges", "unread", "stopped", "expired", "poison",
+    "shared", "edges", "unread", "stopped", "expired", "poison", "damage",
 ]  # fmt: skip
 
 MOST_AHEAD_NS = 60 * 10**9  # a stamp further ahead than this of the clock that judges it is not credible
@@ -71,7 +71,8 @@ class Run(Struct, frozen=True, omit_defaults=True):
     announces: bool = False  # it sends a frame before it writes to a new log
     rewinds: int = 0
     lead: Lead | None = None
-    untagged_until: int = 0  # its writes up to this stamp are stored without its id, as it had its name to itself
+    # Its writes up to this stamp are stored without its id, as it had its name to itself. 0 if none has an id.
+    untagged_until: int = 0
     # These two are counts of frames, so that they lapse by themselves if another frame comes.
     died_after: int = 0  # it was durable, and is proven to have died with nothing more to send
     torn_after: int = 0  # a part of its next frame was in the spool

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
+from retrolog.spool import ABANDONED_AFTER_S
 from retroscope.blockstore.block import Block
 from retroscope.blockstore.coverage import state_of
 from retroscope.blockstore.expiry import Births
@@ -83,6 +84,8 @@ def forgetting(ledger: Ledger, horizon: int, writers: Container[str], *, now: in
         floor, last_sign = floors.get(run.node, horizon), max(run.spans[-1].until, ledger.sent.get(name, (0, 0))[1])
         # What a run wrote counts as alive for as long as a run that overlaps it is.
         is_current = last_sign >= horizon or state_of(ledger, run, now=now) == "live"
+        # The last segment of a silent run stays in the spool for a while, and would be stored again.
+        is_current |= not (run.has_ended or run.feed) and now - run.heard_at <= 2 * ABANDONED_AFTER_S * 10**9
         if run.node in flawed or is_current or run.started < floor <= run.last_seen:
             runs[name], floors[run.node] = run, min(floor, run.started)
         elif name in writers and run.last_seen >= floor:  # it may have hidden a value of a run that is kept

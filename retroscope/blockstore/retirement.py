@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -11,23 +12,27 @@ import pyarrow as pa
 from retroscope.blockstore.coverage import state_of
 from retroscope.blockstore.expiry import Births
 from retroscope.blockstore.files import StoreError
-from retroscope.blockstore.ledger import MOST_AHEAD_NS, Ledger, Retirement, merge_ledgers
+from retroscope.blockstore.ledger import MOST_AHEAD_NS, Gap, Ledger, Retirement
 from retroscope.blockstore.lives import births_of, edges_of
 from retroscope.blockstore.reader import Reader
 from retroscope.blockstore.snapshot import Snapshot
-from retroscope.blockstore.states import state_before
+from retroscope.blockstore.states import last_of_each, state_before
 from retroscope.blockstore.store import Store
 from retroscope.blockstore.values import labels_of, storable, values_of
-from retroscope.blockstore.vouching import doubts
-from retroscope.blockstore.writes import FOREVER, Series, has_value, make_writes, times_of, value_columns, with_labels
+from retroscope.blockstore.writes import Series, has_value, make_writes, times_of, value_columns, with_labels
 
 
-def retirable(snapshot: Snapshot) -> set[str]:
-    """Return the names of the nodes, and of the partitions, files and runs that a gap can name."""
+def retirable(store: Store, snapshot: Snapshot, names: Sequence[str]) -> set[str]:
+    """Return the names of the nodes, and of the partitions, files and runs that a gap can name.
+
+    Of the blocks, only those among `names` are tried, and those that can be read are left out.
+    """
     ledger = snapshot.ledger
-    names = {run.node for run in ledger.runs.values()}.union(*(each.nodes for each in snapshot.histories.values()))
-    names |= {gap.source for gap in ledger.gaps if gap.source} | (ledger.expected.keys() - ledger.runs.keys())
-    return names | {*snapshot.damaged, *snapshot.missing}
+    found = {run.node for run in ledger.runs.values()}.union(*(each.nodes for each in snapshot.histories.values()))
+    found |= {gap.source for gap in ledger.gaps if gap.source} | (ledger.expected.keys() - ledger.runs.keys())
+    reader = Reader(store, replace(snapshot, blocks=tuple(block for block in snapshot.blocks if block.path in names)))
+    deque(reader.scan(reader.snapshot.histories), 0)
+    return found | {*snapshot.damaged, *snapshot.missing, *reader.damage}
 
 
 def retire(store: Store, snapshot: Snapshot, names: Sequence[str], *, now: int) -> list[tuple[Retirement, int]]:
@@ -35,22 +40,21 @@ def retire(store: Store, snapshot: Snapshot, names: Sequence[str], *, now: int) 
 
     `now` must have been read before the snapshot was taken.
     """
-    reader, ledger = Reader(store, snapshot), snapshot.ledger
-    births = births_of(edges_of(ledger, set(names), now=now))
-    retirements = [_retirement(snapshot, name, births, now) for name in names]
-    writes, counts = defaultdict[Series, list[pa.Table]](list), dict.fromkeys(retirements, 0)
-    left = list(doubts(merge_ledgers([ledger, Ledger(retirements=tuple(retirements))]), now=now))
-    for retirement in retirements:
-        # An unset must not pass for a rewrite of what a live run has lost.
-        lost = (each.gap for each in left if each.gap.lingers and each.lingers_until == FOREVER)
-        starts = (gap.start - 1 for gap in lost if retirement.live and gap.node == retirement.name)
-        for series, table in _unsets(reader, retirement, min([retirement.at, *starts]), births):
+    births = births_of(edges_of(snapshot.ledger, set(names), now=now))
+    counts = {_retirement(snapshot, name, births, now): 0 for name in names}
+    # Readers pass over a block that is retired, so a gap takes its place.
+    lost = [block for block in snapshot.blocks if block.path in names]
+    gaps = tuple(Gap("damage", min(block.first, now - 1), now - 1, source=block.path) for block in lost)
+    reader = Reader(store, replace(snapshot, blocks=tuple(block for block in snapshot.blocks if block not in lost)))
+    writes = defaultdict[Series, list[pa.Table]](list)
+    for retirement in counts:
+        for series, table in _unsets(reader, retirement, births):
             writes[series].append(table)
             counts[retirement] += len(table)
     for damage in reader.damage.values():
-        raise StoreError(f"nothing was retired, since {damage.path} cannot be read: {damage.reason}")
+        raise StoreError(f"nothing was retired, since {damage.path} cannot be read: put it back, or retire it too")
     tables = {series: pa.concat_tables(parts, promote_options="default") for series, parts in writes.items()}
-    store.commit(tables, Ledger(retirements=tuple(sorted(retirements))))
+    store.commit(tables, Ledger(gaps=gaps, retirements=tuple(sorted(counts))))
     return list(counts.items())
 
 
@@ -68,20 +72,41 @@ def _retirement(snapshot: Snapshot, name: str, births: Births, now: int) -> Reti
     return Retirement(at, name, min(births[name][-1], at) if live else at, tuple(sorted(ended)), tuple(sorted(live)))
 
 
-def _unsets(reader: Reader, retirement: Retirement, at: int, births: Births) -> Iterator[tuple[Series, pa.Table]]:
-    node = retirement.name
+def _unsets(reader: Reader, retirement: Retirement, births: Births) -> Iterator[tuple[Series, pa.Table]]:
+    node, at = retirement.name, retirement.at
     for series, history in reader.snapshot.histories.items():
         if series.log is None or node not in history.nodes or (state := state_before(reader, series, at + 1)) is None:
             continue
         state = with_labels(state, "node", [node])
-        is_old = has_value(state) & (times_of(state) < retirement.before)
-        values: dict[str | None, Any] = dict.fromkeys(labels_of(state.filter(is_old), "key"))
+        ended = _ended_writers(reader, series, retirement) if retirement.live else {}
+        keys, times = labels_of(state, "key"), times_of(state).tolist()
+        rows = zip(keys, times, has_value(state), strict=True)
+        values: dict[str | None, Any] = {
+            key: None for key, time, is_set in rows if is_set and (time < retirement.before or key in ended)
+        }
         if retirement.live and "change" in history.columns:  # a set loses the members that earlier lives added
             own = with_labels(state_before(reader, series, at + 1, births=births), "node", [node])
             in_life = dict(zip(labels_of(own, "key"), values_of(own), strict=True))
-            for key, time, value in zip(labels_of(state, "key"), times_of(state), values_of(state), strict=True):
-                if retirement.before <= time < at and value != in_life[key]:
+            for key, time, value in zip(keys, times, values_of(state), strict=True):
+                if key not in values and retirement.before <= time < at and value != in_life[key]:
                     values[key] = storable(in_life[key])
         if count := len(values):
-            columns = value_columns(list(values.values()))
+            columns = value_columns(list(values.values())) | {"run": list(map(ended.get, values))}
             yield series, make_writes(time=[at] * count, node=[node] * count, key=list(values), **columns)
+
+
+def _ended_writers(reader: Reader, series: Series, retirement: Retirement) -> dict[str | None, str]:
+    """Return, for each key that an ended run wrote last in the node's current life, that run."""
+    runs, ended = reader.snapshot.ledger.runs, dict(retirement.ended)
+    overlapping = {name: runs[name] for name in ended if name in runs and runs[name].last_seen >= retirement.before}
+    writers = Reader(reader.store, reader.snapshot, "writers")
+    writers.damage = reader.damage
+    if not overlapping or (state := state_before(writers, series, retirement.at + 1)) is None:
+        return {}
+    state, found = last_of_each(with_labels(state, "node", [retirement.name]), ("node", "key")), {}
+    untagged = {name: run for name, run in overlapping.items() if run.untagged_until >= run.started}
+    for key, time, tag in zip(labels_of(state, "key"), times_of(state).tolist(), labels_of(state, "run"), strict=True):
+        writer = tag or next((name for name, run in untagged.items() if run.started <= time <= run.untagged_until), "")
+        if writer in ended:
+            found[key] = writer
+    return found

@@ -86,7 +86,9 @@ class _Runs:
         ]
         self._starts, self._ends, self._forked = np.array(rows, np.int64).T
         self._untagged = [
-            (run.started, run.untagged_until, at) for at, run in enumerate(runs.values()) if run.untagged_until
+            (run.started, run.untagged_until, at)
+            for at, run in enumerate(runs.values())
+            if run.untagged_until >= run.started
         ]
         reach = np.maximum.accumulate(self._ends)[:-1]
         overlaps = self._starts[1:] <= reach

@@ -13,6 +13,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import msgspec
@@ -216,9 +217,11 @@ class Store:
         else:
             ledgers = [manifest.ledger for manifest in sound.values()]
         self._manifests = sound
-        blocks = {block.name: block for manifest in sound.values() for block in manifest.blocks}
-        in_order = tuple(sorted(blocks.values(), key=lambda block: (block.first, block.name)))
-        return Snapshot(in_force, stale, damaged, in_order, merge_ledgers(ledgers), missing)
+        ledger = merge_ledgers(ledgers)
+        retired = {retirement.name for retirement in ledger.retirements}
+        blocks = {block.path: block for manifest in sound.values() for block in manifest.blocks}
+        in_order = tuple(sorted((blocks[path] for path in blocks.keys() - retired), key=attrgetter("first", "name")))
+        return Snapshot(in_force, stale, damaged, in_order, ledger, missing)
 
 
 def _is_manifest(name: str) -> bool:

@@ -21,6 +21,7 @@ from retroscope.blockstore.ledger import MOST_AHEAD_NS, Gap, Ledger, Retirement,
 from retroscope.blockstore.writes import EARLIEST, FOREVER
 
 SILENCE_IN_DOUBT_NS = 5 * 60 * 10**9  # for this long after its last sign of life, a run may have gone on unheard
+_IN_TRANSIT_NS = 10**9  # how long before it was heard a frame is taken to have been made, where its stamp is later
 
 
 class Doubt(NamedTuple):
@@ -31,6 +32,7 @@ class Doubt(NamedTuple):
     lingers_until: int = FOREVER  # for a gap that lingers: a retirement ends it after this time
     restarted_at: int = FOREVER  # from then on, a variable without keys that the node never had is known to be unset
     is_restated: bool = False  # by `restarted_at` the run had written all its values again, with their keys
+    reported_until: int = EARLIEST  # for a source that is still reporting: all that it did by this true time is stored
 
 
 def gaps(ledger: Ledger, *, now: int) -> list[Gap]:
@@ -55,8 +57,9 @@ def doubts(ledger: Ledger, *, now: int) -> Iterator[Doubt]:
     for name, feed in ledger.feeds.items():
         if not feed.sealed:
             gap = Gap("stopped" if feed.stopped else "unread", feed.drained_at + 1, FOREVER, source=name)
-            yield Doubt(gap, FOREVER)
+            yield Doubt(gap, FOREVER, reported_until=feed.drained_at)
     yield from sources.outlived_retirements()
+    yield from _overlaps_of_unnamed_writers(ledger)
     for run_id, (first, last) in ledger.sent.items():
         # Such a sender passed on clocks, and its own receipts are not stored.
         if (sender := ledger.runs.get(run_id)) is None:
@@ -114,7 +117,8 @@ class _Sources:
             lost_until = min(restart - 1, last_sign + SILENCE_IN_DOUBT_NS)
             yield self.written_off(Doubt(gap, lost_until, FOREVER, restart), run_id)
         else:
-            yield Doubt(Gap("pending", run.last_seen + 1, FOREVER, run.node, logs), FOREVER)
+            gap = Gap("pending", run.last_seen + 1, FOREVER, run.node, logs)
+            yield Doubt(gap, FOREVER, reported_until=min(run.last_seen, run.heard_at - _IN_TRANSIT_NS))
 
     def written_off(self, doubt: Doubt, run_id: str) -> Doubt:
         run = self._ledger.runs.get(run_id)
@@ -137,6 +141,17 @@ class _Sources:
         restarts = self._restarts.get(node, [])
         at = bisect_right(restarts, after)
         return restarts[at] if at < len(restarts) else FOREVER
+
+
+def _overlaps_of_unnamed_writers(ledger: Ledger) -> Iterator[Doubt]:
+    """Version 1 of the store does not say which run made a write, so any two that lived at once may hide each other."""
+    runs = (run for run in ledger.runs.values() if run.heard_at and not (run.untagged_until or run.forked))
+    longest: dict[str, Run] = {}
+    for run in sorted(runs, key=lambda run: run.started):
+        if (other := longest.get(run.node)) and run.started <= other.last_seen:
+            end = min(run.last_seen, other.last_seen)
+            yield Doubt(Gap("shared", run.started, end, run.node, run.logs & other.logs), end)
+        longest[run.node] = max(run, other or run, key=lambda each: each.last_seen)
 
 
 def _until(doubt: Doubt, retired_at: int) -> Doubt:

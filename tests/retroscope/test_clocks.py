@@ -1,9 +1,14 @@
 """Stamps that are too far ahead of the clock that stores them."""
 
+import time
+
 import pytest
 
+import retrolog
 from retrolog.frame import Loss
+from retroscope.api.database import Database
 from retroscope.blockstore.ledger import Ledger
+from retroscope.blockstore.store import Store
 from retroscope.ingest.core import Intake
 from tests.support.fleet import Fleet, at
 
@@ -88,6 +93,18 @@ def test_last_does_not_pass_over_a_write_that_is_stamped_ahead(fleet):
     result = fleet.ask(f"{X} WHEN MIN(x) < 0 LAST 5m")
     assert (result.cuts_matched, result.complete) == (0, False)
     assert all('node "b"' in warning for warning in result.warnings)
+
+
+def test_a_clock_a_few_seconds_fast_does_not_make_the_others_owe_the_future(tmp_path):
+    with (
+        retrolog.connect(tmp_path, "a") as a,
+        retrolog.connect(tmp_path, "b", wall_ns=lambda: time.time_ns() + 50 * 10**9) as b,
+    ):
+        a.log("app").set("x", 1)
+        b.log("app").set("x", 2)
+        b.flush()
+        result = Database(Store.open(tmp_path), patience_s=30).query(f"{X} LAST 5m")
+    assert (result.complete, result.rows()[-1]["x"]) == (True, {"a": 1, "b": 2})
 
 
 def test_a_stamp_far_ahead_keeps_no_other_query_waiting(fleet):

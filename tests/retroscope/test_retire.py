@@ -1,12 +1,18 @@
 """`retroscope retire`: from now on, what ended runs held or lost no longer counts."""
 
+import time
+
 import pytest
 
 import retrolog
 import retroscope
 from retrolog.frame import Child
 from retroscope import QueryError
+from retroscope.api.database import Database
+from retroscope.blockstore.compaction import compact
 from retroscope.blockstore.ledger import Gap, Ledger
+from retroscope.blockstore.store import Store
+from tests.support.client import run_service
 from tests.support.command_line import run
 from tests.support.fleet import Fleet, at, seconds_of
 from tests.support.serving import Serving
@@ -65,6 +71,56 @@ def test_a_running_node_keeps_what_it_has_written_itself(fleet):
     assert [(row["key"], row["v"]) for row in fleet.ask(V, 104).rows() if row["v"]] == [("new", {"a": 2})]
     assert (fleet.ask("SELECT s FROM app", 104).rows()[0]["s"], fleet.doubts(V, 104)) == ({"a": [2]}, [])
     assert "a" in fleet.ask(NODES, 104).rows()[0]["names"]
+
+
+@pytest.mark.parametrize("live", ["", " AT LIVE NODES"])
+def test_what_a_killed_child_or_an_overlapping_run_wrote_is_unset_beside_a_live_run(tmp_path, live):
+    fleet = Fleet(tmp_path)
+    old = fleet.run("web", 0)
+    old.send(1, v=1, key="old")
+    parent = fleet.run("web", 2)
+    parent.send(3, v=2, key="parent")
+    old.close(4)
+    fleet.run("web", 5, forked=True).send(6, v=3, key="child")
+    parent.send(50)
+    assert fleet.database.retire("web")[0].values == 2
+    parent.close(60)
+    result = fleet.ask(f"{V} WHEN COUNT(v) > 0{live}", 55)
+    assert (result.complete, [row["key"] for row in result]) == (True, ["parent"])
+
+
+def test_a_retirement_neither_mends_nor_moves_what_a_live_run_has_lost(tmp_path):
+    fleet = Fleet(tmp_path)
+    fleet.run("a", 0).close(1, x=1)
+    again = fleet.run("a", 2)
+    for seconds in 3, 4, 5, 9:
+        again.send(seconds, is_lost=seconds == 4)
+    fleet.database.retire("a")
+    again.close(20)
+    assert (fleet.ask(X, 8).rows()[0]["x"], fleet.doubts(X, 10)) == ({"a": 1}, [("frames", "a")])
+
+
+def test_a_lost_block_can_be_written_off_and_a_sound_one_cannot(fleet):
+    lost, sound = fleet.store.snapshot().blocks[1:]
+    (fleet.store.folder / lost.path).unlink()
+    fleet.run("c", 100).close(101, v=1, key="l")
+    assert f"retroscope retire {lost.path}" in fleet.ask(V, 102).warnings[0]
+    with pytest.raises(QueryError, match="unknown"):
+        fleet.database.retire(sound.path)
+    fleet.database.retire(lost.path, "a")
+    assert (fleet.doubts(f"{V} AT NODES c", 50), fleet.doubts(V, 103)) == ([("damage", None)], [])
+    fleet.retain(103)
+    assert fleet.doubts(V, 104) == []
+
+
+def test_retention_does_not_let_a_retired_run_be_stored_again(tmp_path):
+    run_service(tmp_path, "log.set('v', 1, key='k'); node.flush(); os._exit(0)")
+    later = Database(Store.open(tmp_path, clock=lambda: time.time_ns() + 20 * 10**9), patience_s=0)
+    later.retire("n1")
+    compact(later.store, keep_from=later.store.clock())
+    again = Database(Store.open(tmp_path, clock=lambda: later.store.clock() + 10**9), patience_s=0)
+    result = again.query(f"{V} WHEN COUNT(v) > 0 LAST 100ms")
+    assert (result.complete, result.cuts_matched) == (True, 0)
 
 
 def test_a_node_that_was_only_cut_off_is_in_doubt_until_it_writes_again(tmp_path):

@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.support.fleet import Fleet
+from retroscope.blockstore.ledger import Ledger, Run, Span
+from tests.support.fleet import Fleet, at
+from tests.support.stored import commit_writes
 
 X, V = "SELECT x FROM app", "SELECT v FROM app PER KEY"
 SHARED = [("shared", "web")]
@@ -72,6 +74,16 @@ def test_two_writes_at_the_very_same_stamp(fleet):
     for run in started(fleet, 0), started(fleet, 0.5):
         run.close(1, x=1)
     assert fleet.doubts(X) == SHARED
+
+
+def test_runs_that_were_stored_without_their_ids_are_a_gap_where_they_overlap(fleet):
+    lives = {"a": (0, 5), "b": (3, 9)}
+    runs = {
+        name: Run("web", at(a), (Span(0, 0, at(a), at(b)),), frozenset(["app"]), at(b), closed=True)
+        for name, (a, b) in lives.items()
+    }
+    commit_writes(fleet.store, [(at(1), "web", "app", "x", None, 1)], Ledger(runs))
+    assert [fleet.doubts(X, seconds) for seconds in (2, 4, 6)] == [[], SHARED, []]
 
 
 def test_a_restart_is_no_second_run(fleet):

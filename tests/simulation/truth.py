@@ -10,7 +10,7 @@ from tests.support.live import name_of
 
 
 def judge(text, rows, processes, retirements, *, now):
-    """Tell whether there was one truth to compare with. `retirements` holds (time, node, its earlier lives' runs)."""
+    """Tell whether there was one truth to compare with. `retirements` holds (time, node, (ended runs, birth))."""
     query = check(text, naive.catalog_of([write for each in processes for write, _ in each.writes]), now=now)
     names = {variable.name for variable in query.variables}
     histories = [history for (_, name, _), history in _by_slot(processes).items() if name in names]
@@ -55,9 +55,10 @@ def _hidden(history):
 def _with_unsets(history, processes, retirements, is_live):
     own = [process for process in processes if process.node == history[0][0].node]
     events = [entry for entry in history if not is_live or entry[0].time <= entry[2].last]
-    for time, node, ended in retirements:
+    for time, node, (ended, born) in retirements:
         earlier = [entry for entry in events if entry[0].time < time and entry[0].node == node]
-        whole, in_life = _value(earlier, time), _value([entry for entry in earlier if entry[2] not in ended], time)
+        kept = [entry for entry in earlier if entry[0].time >= born and earlier[-1][2] not in ended]
+        whole, in_life = _value(earlier, time), _value(kept, time)
         if whole != in_life and not (is_live and _end_of_life(time, own) is None):
             write, _, process = earlier[-1]
             events.append((write._replace(time=time, value=in_life, change=None), 0, process))

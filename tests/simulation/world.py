@@ -203,8 +203,8 @@ class World:
     def _note_retirements(self):
         for each in self.reader.snapshot().ledger.retirements:
             if (each.at, each.name) not in [entry[:2] for entry in self.retired]:
-                ended = [p for p in self.processes if p.node == each.name and not p.is_up and p.last < each.before]
-                self.retired.append((each.at, each.name, ended))
+                ended = [p for p in self.processes if p.node == each.name and not p.is_up]
+                self.retired.append((each.at, each.name, (ended, each.before)))
 
     # The end.
 
@@ -283,7 +283,8 @@ class World:
 
     def _keep(self, text, rows):
         # Nothing can tell a store of a run of which nothing has arrived, so such a run is not part of the truth.
-        self.asked.append((text, rows, set(self.known), list(self.retired)))
+        written_off = {name for _, name, _ in self.retired}
+        self.asked.append((text, rows, self.known - written_off, list(self.retired)))
 
     def _judge(self):
         tally = Counter()

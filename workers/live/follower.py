@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -30,8 +30,9 @@ class Swept(Exception):
 
 
 class Follower:
-    def __init__(self, job: Job, start: int, control: Control) -> None:
-        self._job = job
+    def __init__(self, job: Job, start: int, control: Control, earlier_starts: Mapping[str | None, int]) -> None:
+        """`earlier_starts` has, by key, those of the episodes that were open before retention cut into them."""
+        self._job, self._earlier_starts = job, dict(earlier_starts)
         self._plan = job.plan
         self.gauges = Gauges(job.plan) if job.plan.purpose == "monitor" else None
         sinks: list[Sink] = [*filter(None, [self.gauges]), answer_sink(job.plan, control)]
@@ -64,6 +65,9 @@ class Follower:
             elif self._summary:
                 yield page, self._buckets(self._summary.add(page, self._job.whole.end))
             else:
+                for piece in page.pieces if self._earlier_starts else ():
+                    if piece.start == self._job.whole.start and piece.cuts:
+                        piece.start = self._earlier_starts.pop(piece.key, piece.start)
                 turns = self._joiner.turns(page, page.until)
                 yield (
                     page,

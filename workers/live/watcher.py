@@ -219,7 +219,7 @@ class Watcher:
             return None
         audit, counts = self._audit(job, changed), (self._examined, self._matched)
         start = self._reread_from(before, min(changed, audit.since))
-        reported = self._replay(Follower(before, start, self._control), old, -1)
+        reported = self._replay(self._follower_of(before, start), old, -1)
         try:
             revision = revision_of(
                 reported, audit.passing(self._reread(job, start, +1)), max(changed, start), self._until
@@ -309,8 +309,14 @@ class Watcher:
         self._is_overtaken |= horizon is not None and (reach is None or start - reach <= horizon)
         if self._follower:
             self._past_damage.update(self._follower.damage)
-        self._follower = Follower(job, max(start, job.whole.start), self._control)
+        self._follower = self._follower_of(job, max(start, job.whole.start))
         return self._replay(self._follower, job.snapshot, weight)
+
+    def _follower_of(self, job: Job, start: int) -> Follower:
+        """A monitor's episodes have no items, so one that outlasts retention can keep its start."""
+        reported = [*self.reported.recent, *self.reported.open.values()] if self.reported.is_bare else []
+        starts = {entry.key: entry.since for entry in reported if entry.since < job.whole.start < entry.end}
+        return Follower(job, start, self._control, starts)
 
     def _replay(self, follower: Follower, snapshot: Snapshot, weight: int) -> Iterator[Report]:
         for page, reports in follower.pages(snapshot, self._until):

@@ -117,6 +117,17 @@ def test_a_gap_from_while_it_was_stopped_shows_after_the_restart(live):
     assert live.step(331).complete
 
 
+@pytest.mark.parametrize("restarts", [False, True])
+def test_an_episode_that_outlasts_retention_keeps_its_start(live, restarts):
+    live.start()
+    live.step(100, (11, 6))
+    compact(live.store, keep_from=60 * SECOND)
+    live.look()
+    restarts and live.start(saved=live.monitor.checkpoint)
+    assert totals(live.step(110, (101, 0, "joins"))) == (True, 1, 99)
+    assert totals(live.step(120, (111, 0))) == (False, 1, 100)
+
+
 def test_history_that_retention_dropped_while_it_was_stopped_shows(live):
     live.start()
     saved = live.monitor.checkpoint

@@ -113,7 +113,7 @@ def test_with_nothing_changed_a_restart_reads_no_history_again(live, monkeypatch
     live.step(1000, *spikes(990))
     starts, begin = [], Follower.__init__
     monkeypatch.setattr(
-        Follower, "__init__", lambda self, job, at, halt: starts.append(at) or begin(self, job, at, halt)
+        Follower, "__init__", lambda self, job, at, *rest: starts.append(at) or begin(self, job, at, *rest)
     )
     live.restart()
     live.move(1001, *spikes(995))
