@@ -6,7 +6,6 @@ from retrolog.frame import Column, Frame, encode_frame
 from retroscope.blockstore.coverage import watermark
 from retroscope.blockstore.ledger import Feed, Ledger, merge_ledgers
 from retroscope.blockstore.vouching import gaps
-from retroscope.blockstore.writes import FOREVER
 from retroscope.ingest.kafka.feeds import Listing
 from retroscope.ingest.kafka.partitions import Extent, Partitions
 from tests.support.cluster import Script
@@ -118,13 +117,13 @@ def test_a_stream_of_poison_makes_one_gap():
 
 
 @pytest.mark.parametrize("known", [True, False])
-def test_a_bad_frame_of_an_unknown_run_is_a_gap_without_end(known):
+def test_a_bad_frame_of_an_unknown_run_is_a_gap_that_lingers(known):
     reader, script = Reader([0], of=1), Script("n1", START)
     if known:
         reader.take(0, script.frame(), START)
     reader.take(0, encode_frame(Frame("n1", script.run, 1, START, START + 9, START + 5)), START)
     reader.commit(START)
-    assert [gap.end == FOREVER for gap in reader.stored.gaps] == [not known]
+    assert [gap.lingers for gap in reader.stored.gaps] == [not known]
 
 
 def test_poison_without_the_brokers_time_is_a_gap_from_the_last_drain():
