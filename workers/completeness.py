@@ -139,7 +139,8 @@ class _Start:
             if node is None or (history.keys and not (doubt.is_restated and is_vouched)):
                 return True  # nobody knows which keys there were
             written = self._oldest_writes(series).get(node)
-            if not is_vouched if written is None else written <= doubt.lost_until:
+            had_it = gap.variable is not None or (gap.cause == "misplaced" and node in history.nodes)
+            if (had_it or not is_vouched) if written is None else written <= doubt.lost_until:
                 return True
         return False
 

@@ -116,7 +116,7 @@ def store_metrics(store: Store) -> Iterator[Metric]:
     offsets = [run.last_seen - run.heard_at for run in runs if coverage.state_of(ledger, run, now=now) == "live"]
     spread_ns = max(offsets, default=0) - min(offsets, default=0)
     yield gauge("clock_skew_seconds", "The spread of live nodes' clocks, blurred by delays in transit", spread_ns / 1e9)
-    unread = [now - feed.drained_at for feed in ledger.feeds.values()]
+    unread = [now - feed.drained_at for feed in ledger.feeds.values() if not feed.sealed]
     yield gauge(
         "unread_seconds", "For how long some partition has not been read to its end", max(unread, default=0) / 1e9
     )

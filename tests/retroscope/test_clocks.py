@@ -88,6 +88,12 @@ def test_a_run_that_was_stored_by_a_clock_as_fast_as_its_own_is_named_until_it_i
     assert fleet.doubts(X, 20) == []
 
 
+def test_a_restart_does_not_vouch_for_a_variable_whose_only_write_lies_ahead(fleet):
+    fleet.run("b", 10, ahead_s=3600).close(11, x=1)
+    fleet.run("b", 20).close(21)
+    assert (fleet.doubts(X, 30), fleet.doubts(Y, 30)) == ([("misplaced", "b")], [])
+
+
 def test_last_does_not_pass_over_a_write_that_is_stamped_ahead(fleet):
     fleet.run("b", 10, ahead_s=3600).close(11, x=-1)
     result = fleet.ask(f"{X} WHEN MIN(x) < 0 LAST 5m")
