@@ -16,7 +16,8 @@ from retroscope.blockstore.retention import forgetting, kept_state, with_promise
 from retroscope.blockstore.snapshot import Snapshot
 from retroscope.blockstore.states import delete_stale_states
 from retroscope.blockstore.store import Store
-from retroscope.blockstore.writes import EARLIEST, Series, concat_writes
+from retroscope.blockstore.vouching import retired_at
+from retroscope.blockstore.writes import EARLIEST, FOREVER, Series, concat_writes
 
 GRACE_NS = 15 * 60 * 10**9  # how long replaced files stay for the queries that are still reading them
 _ORPHAN_GRACE_NS = 24 * 3600 * 10**9  # a block that no manifest names may belong to an import that is still running
@@ -86,8 +87,8 @@ def sweep(store: Store, grace_ns: int) -> tuple[int, int]:
     """Delete what was replaced at least `grace_ns` ago. Returns the blocks deleted, and those still waiting."""
     stored = set(store.files.names("blocks"))
     snapshot = store.snapshot()
-    if snapshot.damaged:
-        return 0, 0  # any block may be one that the damaged manifest names
+    if snapshot.damaged or any(retired_at(snapshot.ledger, name) == FOREVER for name in snapshot.missing):
+        return 0, 0  # any block may be one that such a manifest names
     spare = stored - {block.name for block in snapshot.blocks}
     doomed: set[str] = set()
     # The oldest view that a reader may still hold begins at the newest compaction from before the grace period.
@@ -96,7 +97,6 @@ def sweep(store: Store, grace_ns: int) -> tuple[int, int]:
             due = sorted(set(base.replaces).intersection(snapshot.replaced))
             released = {block.name for old in due if (found := _manifest(store, old)) for block in found.blocks}
             orphans = {block for block in spare if _older(block, (written_at(name) or 0) - _ORPHAN_GRACE_NS)}
-            orphans = set() if snapshot.missing else orphans  # they may be those of a manifest that is put back
             doomed = (spare & (released | orphans)) - {block.name for block in base.blocks}
             for path in [*(f"blocks/{block}" for block in doomed), *(f"manifests/{old}" for old in due)]:
                 store.files.delete(path)

@@ -36,13 +36,22 @@ class Damage(Struct, frozen=True, order=True):
 
 
 class Reader:
-    """Reads one snapshot. It passes over what it cannot read, and notes that in `damage`."""
+    """Reads one snapshot. It passes over what it cannot read, and notes that in `damage`.
+
+    The view "values" leaves out which run made a write, and "writers" leaves out what was written.
+    """
 
     def __init__(self, store: Store, snapshot: Snapshot, view: View = "values") -> None:
         self.view = view
         self.store = store
         self.snapshot = snapshot
         self.damage: dict[str, Damage] = {}
+
+    def viewing(self, view: View) -> Reader:
+        """Return a reader of other columns, whose damage is noted here."""
+        other = Reader(self.store, self.snapshot, view)
+        other.damage = self.damage
+        return other
 
     def scan(
         self, wanted: Iterable[Series], start: int = EARLIEST, end: int = FOREVER

@@ -26,6 +26,8 @@ from retroscope.blockstore.vouching import doubts
 from retroscope.blockstore.writes import (
     EARLIEST,
     FOREVER,
+    LABEL,
+    SCHEMA,
     VALUE_COLUMNS,
     Change,
     Series,
@@ -42,8 +44,7 @@ def kept_state(reader: Reader, cutoff: int) -> dict[Series, pa.Table]:
     """The reader must have the view "whole"."""
     histories, ledger = reader.snapshot.histories, reader.snapshot.ledger
     births = births_of(edges_of(ledger, {run.node for run in ledger.runs.values()}, now=None))
-    values = Reader(reader.store, reader.snapshot)
-    values.damage = reader.damage
+    values, writers = reader.viewing("values"), reader.viewing("writers")
     states = {}
     for series in (series for series in histories if series.log is not None):
         has_changes = "change" in histories[series].columns
@@ -56,6 +57,9 @@ def kept_state(reader: Reader, cutoff: int) -> dict[Series, pa.Table]:
         if "change" in histories[series].columns:
             in_life = state_before(values, series, cutoff, births=births)
             kept[series] = _as_changes(kept[series], in_life, births, whole_writes(values, series, cutoff - 1))
+            if "run" in histories[series].columns:
+                last_writes = _without_ended_runs(state_before(writers, series, cutoff), ledger, cutoff)
+                kept[series] = _with_writers(kept[series], last_writes)
     return kept
 
 
@@ -161,6 +165,19 @@ def _as_changes(state: pa.Table, in_life: pa.Table, births: Births, wholes: Mapp
     times, nodes, keys, changes, values, lifetimes = zip(*rows, strict=True)
     columns = value_columns(list(map(storable, values)))
     return merge_writes([make_writes(time=times, node=nodes, key=keys, change=changes, ttl=lifetimes, **columns)])
+
+
+def _with_writers(sets: pa.Table, last_writes: pa.Table) -> pa.Table:
+    """Folding loses which runs wrote a set. Name the last again, and give each other one an empty `add`."""
+    writes = list(zip(_slots(last_writes), times_of(last_writes).tolist(), labels_of(last_writes, "run"), strict=True))
+    last, slots = {slot: (time, run) for slot, time, run in writes}, _slots(sets)
+    runs = [last[slot][1] if time >= last[slot][0] else None for slot, time in zip(slots, times_of(sets), strict=True)]
+    tables = [sets.append_column(SCHEMA.field("run"), pa.array(runs, LABEL))]
+    kept = set(slots)
+    if others := [(time, *slot, run) for slot, time, run in writes if slot in kept and time < last[slot][0]]:
+        times, nodes, keys, tags = zip(*others, strict=True)
+        tables.append(make_writes(time=times, node=nodes, key=keys, change=[Change.ADD] * len(others), run=tags))
+    return merge_writes(tables)
 
 
 def _slots(state: pa.Table) -> list[Slot]:

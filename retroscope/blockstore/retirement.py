@@ -99,9 +99,7 @@ def _ended_writers(reader: Reader, series: Series, retirement: Retirement) -> di
     """Return, for each key that an ended run wrote last in the node's current life, that run."""
     runs, ended = reader.snapshot.ledger.runs, dict(retirement.ended)
     overlapping = {name: runs[name] for name in ended if name in runs and runs[name].last_seen >= retirement.before}
-    writers = Reader(reader.store, reader.snapshot, "writers")
-    writers.damage = reader.damage
-    if not overlapping or (state := state_before(writers, series, retirement.at + 1)) is None:
+    if not overlapping or (state := state_before(reader.viewing("writers"), series, retirement.at + 1)) is None:
         return {}
     state, found = last_of_each(with_labels(state, "node", [retirement.name]), ("node", "key")), {}
     untagged = {name: run for name, run in overlapping.items() if run.untagged_until >= run.started}

@@ -68,9 +68,9 @@ def doubts(ledger: Ledger, *, now: int) -> Iterator[Doubt]:
             yield Doubt(Gap("edges", sender.last_seen + 1, last, sender.node), last)
 
 
-def retired_at(ledger: Ledger, name: str, *, after: int = EARLIEST) -> int:
-    """Return when a source was first retired after a time, or FOREVER."""
-    return next((each.at for each in ledger.retirements if each.name == name and each.at > after), FOREVER)
+def retired_at(ledger: Ledger, name: str) -> int:
+    """Return when a source was first retired, or FOREVER."""
+    return next((each.at for each in ledger.retirements if each.name == name), FOREVER)
 
 
 class _Sources:

@@ -22,15 +22,27 @@ def started(fleet, seconds, **fields):
 
 
 @pytest.mark.parametrize("is_retained", [False, True])
-def test_a_value_is_hidden_for_as_long_as_its_run_lives(fleet, is_retained):
-    first = started(fleet, 0)
-    first.send(1, x=1)
-    second = started(fleet, 2)
-    second.close(3, x=2)
+@pytest.mark.parametrize("change", [None, "add"])
+def test_a_value_is_hidden_for_as_long_as_its_run_lives(fleet, is_retained, change):
+    first, second = started(fleet, 0), started(fleet, 0.5)
+    first.send(1, x=1, change=change)
+    second.close(3, x=2, change=change)
     first.close(9)
     assert fleet.doubts(X, 0, 2.9) == []
     is_retained and fleet.retain(4)
     assert [fleet.doubts(X, 5), fleet.doubts(f"{X} AT LIVE NODES", 5), fleet.doubts(X, 10)] == [SHARED, SHARED, []]
+
+
+@pytest.mark.parametrize(("writer", "expected"), [(0, []), (1, SHARED)])
+def test_retention_keeps_whose_set_it_is(fleet, writer, expected):
+    runs = started(fleet, 0), started(fleet, 0.5)
+    runs[0].send(1, x={1})
+    runs[0].send(2, x=2, change="add")
+    fleet.retain(3)
+    runs[writer].send(4, x={3})
+    for run in runs:
+        run.close(9)
+    assert fleet.doubts(X, 3, 9) == expected
 
 
 def test_writing_again_ends_it_once_the_other_run_is_gone(fleet):

@@ -13,15 +13,15 @@ from tests.support.searches import scaled
 WRONG, NEEDLESS = "a complete answer is wrong|had not reported", "needless doubt"
 BUGS = {
     "lost frames go unseen": (vouching._Sources, "of_run", lambda *_: (), WRONG, 0),
-    "a restart mends all": (completeness._Start, "may_rest_on", lambda *_: False, WRONG, 0),
-    "a shared name goes unseen": (completeness, "shared_gaps", lambda *_, **__: (), WRONG, 0),
-    "every clock is believed": (core, "lead_of", lambda *_: None, f"{WRONG}|{NEEDLESS}", 0),
-    "a run without frames goes unseen": (core.Intake, "expect", lambda *_: None, WRONG, 0),
-    "a deleted manifest goes unseen": (Snapshot, "missing", property(lambda _: (), lambda *_: None), WRONG, 0),
-    "late events go unannounced": (watcher, "earliest_change", lambda *_: None, WRONG, 0),
-    "start states drop set changes": (states, "_fold_changes", lambda writes, _: states.last_of_each(writes), WRONG, 0),
-    "no death is proven": (core.Intake, "amend", lambda *_, **__: None, NEEDLESS, 0),
-    "a retirement ends no gap": (vouching, "_until", lambda doubt, _: doubt, NEEDLESS, 0),
+    "a restart mends all": (completeness._Start, "may_rest_on", lambda *_: False, WRONG, 183),
+    "a shared name goes unseen": (completeness, "shared_gaps", lambda *_, **__: (), WRONG, 1),
+    "every clock is believed": (core, "lead_of", lambda *_: None, f"{WRONG}|{NEEDLESS}", 59),
+    "a run without frames goes unseen": (core.Intake, "expect", lambda *_: None, WRONG, 140),
+    "a deleted manifest goes unseen": (Snapshot, "missing", property(lambda _: (), lambda *_: None), WRONG, 220),
+    "late events go unannounced": (watcher, "earliest_change", lambda *_: None, WRONG, 54),
+    "start states drop set changes": (states, "_fold_changes", lambda writes, _: states.last_of_each(writes), WRONG, 4),
+    "no death is proven": (core.Intake, "amend", lambda *_, **__: None, NEEDLESS, 4),
+    "a retirement ends no gap": (vouching, "_until", lambda doubt, _: doubt, NEEDLESS, 3),
 }
 
 

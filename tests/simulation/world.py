@@ -52,7 +52,6 @@ class World:
             is_ruled_out = self.is_durable and name in ("loss", "delay", "cuts")
             is_ruled_out |= name == "outages" and isinstance(self.source, Folder)
             setattr(self, name, chance * (rng.random() < (0.6 if name == "deaths" else 0.25) and not is_ruled_out))
-        self.faults = {name: getattr(self, name) for name in FAULTS}
         self.buffer_bytes = rng.choice([10**6, 600]) if self.cuts else 10**6
         self.retains = rng.random() < 0.3
         # Here nothing is ever lost, so no answer about the past may be in doubt.
@@ -86,6 +85,9 @@ class World:
                 self._retire(self.rng.choice(self.processes).node)
             self.rng.choices([self._ingest, self._compact, self._ask, self._watch, bool], [3, 1, 1, 2, 13])[0]()
         self._calm_down()
+        if self.deleted:
+            self._ask()
+            self.disk.files |= self.deleted
         self._ask()
         self._watch()
         self._cure()
@@ -211,8 +213,6 @@ class World:
     def _calm_down(self):
         for name in FAULTS:
             setattr(self, name, 0)
-        self.disk.files |= self.deleted
-        self.deleted = {}
         for process in self.processes:
             if process.is_up:
                 process.jump_ns = 0
