@@ -157,13 +157,9 @@ class Intake:
 
     def _tag_runs(self) -> set[str]:
         """Return the runs whose writes must carry their id, because another run of their node may be alive too."""
-        by_node = defaultdict[str, dict[str, Run]](dict)
-        for run_id, run in chain(self._stored.runs.items(), self._runs.items()):
-            by_node[run.node][run_id] = run
-        tagged = set()
+        nodes = {run.node for run in self._runs.values()}
+        tagged = _overlapping({name: run for name, run in self._stored.runs.items() if run.node in nodes} | self._runs)
         for run_id, run in self._runs.items():
-            if any(_may_overlap(run, other) for other_id, other in by_node[run.node].items() if other_id != run_id):
-                tagged.add(run_id)
             until = run.started - 1 if run_id in tagged else run.spans[-1].until
             self._runs[run_id] = replace(run, untagged_until=max(run.untagged_until, until))
         return tagged
@@ -190,8 +186,15 @@ class Intake:
                         self.expect(sender, EARLIEST, min(sent, stored_at), run)
 
 
-def _may_overlap(run: Run, other: Run) -> bool:
-    return not any(one.has_ended and one.last_seen < two.started for one, two in ((run, other), (other, run)))
+def _overlapping(runs: dict[str, Run]) -> set[str]:
+    """Return those that may live at the same time as another of their node. One that has not ended may go on."""
+    found, longest = set[str](), dict[str, tuple[int, str]]()
+    for run_id, run in sorted(runs.items(), key=lambda entry: entry[1].started):
+        end, other = longest.get(run.node, (EARLIEST, run_id))
+        if run.started <= end:
+            found |= {run_id, other}
+        longest[run.node] = max((end, other), (run.last_seen if run.has_ended else FOREVER, run_id))
+    return found
 
 
 def _losses(frame: Frame, stored_at: int, *, is_bounded: bool) -> Iterator[Gap]:

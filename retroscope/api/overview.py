@@ -7,7 +7,7 @@ from collections import defaultdict
 from msgspec import Struct
 
 from retroscope.blockstore import coverage, vouching
-from retroscope.blockstore.lives import RETIRED, edges_of, with_retirements
+from retroscope.blockstore.lives import retired_nodes
 from retroscope.blockstore.snapshot import History, Snapshot
 from retroscope.blockstore.writes import EARLIEST, FOREVER, RECEIPTS, VALUE_COLUMNS
 from retroscope.rql.times import format_time
@@ -107,9 +107,8 @@ def _nodes(snapshot: Snapshot, now: int) -> list[NodeOverview]:
             RunOverview(run_id, state, format_time(run.started), format_time(run.last_seen), run.late_events)
         )
     names = set(runs).union(*(history.nodes for history in snapshot.histories.values()))
-    edges = with_retirements(edges_of(snapshot.ledger, names, now=now), snapshot.ledger, names)
-    retired = {node: format_time(time) if state & RETIRED else None for time, node, state in edges}
-    return [NodeOverview(name, runs[name], retired.get(name)) for name in sorted(names)]
+    retired = retired_nodes(snapshot.ledger, now=now)
+    return [NodeOverview(name, runs[name], _time(retired.get(name))) for name in sorted(names)]
 
 
 def _time(ns: int | None) -> str | None:

@@ -53,6 +53,13 @@ def with_retirements(edges: list[Edge], ledger: Ledger, nodes: Container[str]) -
     return sorted(edge for own in by_node.values() for edge in own)
 
 
+def retired_nodes(ledger: Ledger, *, now: int) -> dict[str, int]:
+    """Return since when each node has been retired, unless it has run since."""
+    names = {each.name for each in ledger.retirements}
+    latest = {edge.node: edge for edge in with_retirements(edges_of(ledger, names, now=now), ledger, names)}
+    return {node: edge.time for node, edge in latest.items() if edge.state & RETIRED}
+
+
 def only_retirements(edges: Iterable[Edge]) -> Iterator[Edge]:
     """Keep the edges at which a node leaves or comes back."""
     retired = defaultdict[str, int](int)

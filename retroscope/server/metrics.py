@@ -13,6 +13,7 @@ from prometheus_client.registry import Collector
 from retroscope.blockstore import coverage, vouching
 from retroscope.blockstore.files import StoreError
 from retroscope.blockstore.ledger import Cause
+from retroscope.blockstore.lives import retired_nodes
 from retroscope.blockstore.store import Store
 from retroscope.monitors.monitor import Status
 from retroscope.rql.times import parse_time
@@ -106,14 +107,15 @@ def store_metrics(store: Store) -> Iterator[Metric]:
     if (settled := coverage.settled(ledger, (block.last for block in snapshot.blocks), now=now)) is not None:
         yield gauge("watermark_age_seconds", "How far live queries are behind the present", (now - settled) / 1e9)
     runs = sorted(ledger.runs.values(), key=lambda run: (not run.forked, run.started))
-    states = {run.node: coverage.state_of(ledger, run, now=now) for run in runs}
+    retired = retired_nodes(ledger, now=now)
+    states = {run.node: coverage.state_of(ledger, run, now=now) for run in runs if run.node not in retired}
     yield counted(
         "nodes", "Nodes, by the state of their latest run", "state", get_args(coverage.State), states.values()
     )
     causes = (gap.cause for gap in vouching.gaps(ledger, now=now))
     yield counted("gaps", "Intervals in which events may be missing", "cause", get_args(Cause), causes)
     yield gauge("late_events", "Events that arrived behind the watermark", sum(run.late_events for run in runs))
-    offsets = [run.last_seen - run.heard_at for run in runs if coverage.state_of(ledger, run, now=now) == "live"]
+    offsets = [run.spans[-1].until - run.heard_at for run in runs if coverage.state_of(ledger, run, now=now) == "live"]
     spread_ns = max(offsets, default=0) - min(offsets, default=0)
     yield gauge("clock_skew_seconds", "The spread of live nodes' clocks, blurred by delays in transit", spread_ns / 1e9)
     unread = [now - feed.drained_at for feed in ledger.feeds.values() if not feed.sealed]

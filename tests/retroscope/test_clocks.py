@@ -10,6 +10,7 @@ from retroscope.api.database import Database
 from retroscope.blockstore.ledger import Ledger
 from retroscope.blockstore.store import Store
 from retroscope.ingest.core import Intake
+from retroscope.server.metrics import store_metrics
 from tests.support.fleet import Fleet, at
 
 X, Y = "SELECT x FROM app", "SELECT y FROM app"
@@ -38,6 +39,13 @@ def test_a_fast_node_that_is_stored_late_is_named_from_its_true_start_too(fleet)
     for frame in frames:
         fleet.ingest(frame)
     assert ("ahead", "fast") in fleet.doubts(X, 101)
+
+
+def test_the_skew_metric_shows_a_clock_that_is_not_credible(fleet):
+    fleet.run("right", 100).send(101)
+    fleet.run("fast", 100, ahead_s=600).send(101)
+    (skew,) = (metric for metric in store_metrics(fleet.store) if metric.name == "retroscope_clock_skew_seconds")
+    assert round(skew.samples[0].value) == 600
 
 
 def test_skew_within_a_minute_is_no_gap(fleet):

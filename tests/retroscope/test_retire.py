@@ -12,6 +12,7 @@ from retroscope.api.database import Database
 from retroscope.blockstore.compaction import compact
 from retroscope.blockstore.ledger import Gap, Ledger
 from retroscope.blockstore.store import Store
+from retroscope.server.metrics import store_metrics
 from tests.support.client import run_service
 from tests.support.command_line import run
 from tests.support.fleet import Fleet, at, seconds_of
@@ -45,6 +46,16 @@ def test_a_retired_node_is_gone_from_then_on(fleet, is_retained):
     assert [fleet.ask(NODES, 102).rows()[0]["names"], fleet.ask(X, 102).rows()[0]["x"]] == [["b"], {"b": 2}]
     assert (fleet.doubts(X, 102), fleet.doubts(V, 102), fleet.doubts(f"{X} AT LIVE NODES", 102)) == ([], [], [])
     assert [node.retired is not None for node in fleet.database.overview().nodes] == [True, False]
+
+
+def test_a_retired_node_no_longer_counts_as_silent(fleet):
+    def silent():
+        samples = (sample for metric in store_metrics(fleet.store) for sample in metric.samples)
+        return [each.value for each in samples if (each.name, each.labels) == ("retroscope_nodes", {"state": "silent"})]
+
+    before = silent()
+    fleet.database.retire("a")
+    assert (before, silent()) == ([1], [0])
 
 
 def test_a_retirement_changes_no_earlier_cut(fleet):

@@ -8,7 +8,7 @@ import { compact, count, printable, size } from "./text.js";
 const EVERY_MS = 2000;
 const MOST_ENTRIES = 200;
 const URGENCY = ["match", "missing", "good", "none"];
-const ROUTINE_GAPS = ["pending", "stopped", "unread"];
+const ROUTINE_GAPS = ["edges", "pending", "stopped", "unread"];
 
 export class Sidebar {
   #shown = new Map();
@@ -75,7 +75,8 @@ function monitorEntry({ name, description, query, violated, complete, episodes, 
   return { name, tone, detail: violated && !complete ? "violated, incomplete" : detail, query, hint };
 }
 
-function nodeEntry({ name, runs }, gaps) {
+function nodeEntry({ name, runs, retired }, gaps) {
+  if (retired) return { name, tone: "none", detail: "retired", hint: `${name}\nretired ${retired}` };
   const state = runs.some((run) => run.state === "live") ? "live" : (runs.at(-1)?.state ?? "");
   const losses = gaps.filter((gap) => gap.node === name && !ROUTINE_GAPS.includes(gap.cause));
   const tone = state === "silent" || losses.length ? "missing" : state === "live" ? "good" : "none";
