@@ -48,6 +48,8 @@ def compact(
     """
     snapshot = store.snapshot()
     horizon = snapshot.ledger.horizon
+    if _awaits_manifests(snapshot):  # their writes could no longer find their place in what was folded
+        keep_from = None
     if keep_from is not None:  # what a partition has yet to deliver must still find its place
         keep_from = min([keep_from, *(feed.drained_at for feed in snapshot.ledger.feeds.values() if not feed.sealed)])
     if keep_from is not None and (
@@ -87,7 +89,7 @@ def sweep(store: Store, grace_ns: int) -> tuple[int, int]:
     """Delete what was replaced at least `grace_ns` ago. Returns the blocks deleted, and those still waiting."""
     stored = set(store.files.names("blocks"))
     snapshot = store.snapshot()
-    if snapshot.damaged or any(retired_at(snapshot.ledger, name) == FOREVER for name in snapshot.missing):
+    if snapshot.damaged or _awaits_manifests(snapshot):
         return 0, 0  # any block may be one that such a manifest names
     spare = stored - {block.name for block in snapshot.blocks}
     doomed: set[str] = set()
@@ -98,11 +100,17 @@ def sweep(store: Store, grace_ns: int) -> tuple[int, int]:
             released = {block.name for old in due if (found := _manifest(store, old)) for block in found.blocks}
             orphans = {block for block in spare if _older(block, (written_at(name) or 0) - _ORPHAN_GRACE_NS)}
             doomed = (spare & (released | orphans)) - {block.name for block in base.blocks}
-            for path in [*(f"blocks/{block}" for block in doomed), *(f"manifests/{old}" for old in due)]:
+            # In this order, no manifest is left that names a deleted block, whatever becomes of the one replacing it.
+            for path in [*(f"manifests/{old}" for old in due), *(f"blocks/{block}" for block in doomed)]:
                 store.files.delete(path)
             break
     delete_stale_states(store, snapshot)
     return len(doomed), len(spare - doomed)
+
+
+def _awaits_manifests(snapshot: Snapshot) -> bool:
+    """Tell whether one is damaged or missing that may yet be put back."""
+    return any(retired_at(snapshot.ledger, name) == FOREVER for name in (*snapshot.damaged, *snapshot.missing))
 
 
 def _manifest(store: Store, name: str) -> Manifest | None:

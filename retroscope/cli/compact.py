@@ -22,6 +22,8 @@ def compact(
     from retroscope.api.database import Database
     from retroscope.blockstore import compaction
     from retroscope.blockstore.store import Store
+    from retroscope.blockstore.vouching import retired_at
+    from retroscope.blockstore.writes import FOREVER
     from retroscope.output.text import count
     from retroscope.rql.times import format_duration, format_time
 
@@ -41,5 +43,7 @@ def compact(
         print(f"kept {waiting} for running queries; compact again after {format_duration(grace_ns)} to delete them")
     damaged = [f"{damage.path}: {damage.reason}" for damage in done.damage]
     damaged += [f"manifests/{name}: it is damaged" for name in after.damaged]
+    lost = (name for name in after.missing if retired_at(after.ledger, name) == FOREVER)
+    damaged += [f"manifests/{name}: it has been deleted" for name in lost]
     if damaged:
         raise Refused("\n  ".join(["some files cannot be read, and were left as they are:", *damaged]))

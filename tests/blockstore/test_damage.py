@@ -195,7 +195,7 @@ def test_a_deleted_manifest_is_missed_until_it_is_put_back(tmp_path, place, then
     for _ in range({"nothing": 0, "a commit": 1, "compactions": 3}[then]):
         commit_writes(store, counting([9]))
         clock.now += 10**15
-        then == "compactions" and compact(store, grace_ns=0)
+        then == "compactions" and compact(store, keep_from=9, grace_ns=0)
     assert small_store(tmp_path).snapshot().missing == (path.name,)
     path.write_bytes(data)
     assert (store.snapshot().missing, stored_writes(store)[:3]) == ((), counting(range(3)))

@@ -1,5 +1,6 @@
 import socket
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -28,7 +29,7 @@ def test_an_idle_node_moves_the_watermark(tmp_path):
     wall = Wall()
     with retrolog.connect(tmp_path, "n1", wall_ns=wall):
         wall.now += 10**9
-        wait_until(lambda: watermark(drained(tmp_path).snapshot().ledger, now=T0) >= wall.now)
+        wait_until(lambda: watermark(drained(tmp_path).snapshot().ledger, now=time.time_ns()) >= wall.now)
 
 
 def test_writes_arrive_without_a_flush_and_at_once_with_one(tmp_path):
