@@ -127,7 +127,9 @@ def describe(gap: Gap) -> str:
     node = "a node" if gap.node is None else f"node {quote(gap.node)}"
     source = "a source" if gap.source is None else quote(gap.source)
     cause, cure = _WORDING[gap.cause]
-    if gap.lingers or (gap.end == FOREVER and gap.cause in ("overflow", "value", "expired", "poison")):
+    if gap.is_retired:
+        cure = "it has been retired, so ask about a time after that"
+    elif gap.lingers or (gap.end == FOREVER and gap.cause in ("overflow", "value", "expired", "poison")):
         cure = _STALE if gap.lingers and gap.source is None else _LOST
     elif gap.end == FOREVER and gap.cause == "ahead":
         cure = "check this machine's clock, or to write that run off from now on run: {retire}"

@@ -34,6 +34,7 @@ class Gap(Struct, frozen=True, omit_defaults=True):
     variable: str | None = None
     source: str | None = None  # the partition, file or run, where no node can be named
     lingers: bool = False  # a write of the interval may be missing from the values that stand after it
+    is_retired: bool = False  # a retirement has ended it; readers work this out, and it is never stored
 
 
 class Span(Struct, frozen=True, order=True, array_like=True):

@@ -96,7 +96,7 @@ def forgetting(ledger: Ledger, horizon: int, writers: Container[str], *, now: in
             runs[name] = run
         elif not run.forked:
             forgotten[run.node] += 1
-    scopes = {replace(gap, end=0) for gap in standing}
+    scopes = {replace(gap, end=0, is_retired=False) for gap in standing}
     unheard = {gap.source for gap in standing if gap.cause == "unheard"}
     return replace(
         ledger,

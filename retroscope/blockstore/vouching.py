@@ -158,5 +158,5 @@ def _until(doubt: Doubt, retired_at: int) -> Doubt:
     if retired_at == FOREVER:
         return doubt
     last = max(retired_at - 1, doubt.gap.start - 1)
-    gap = replace(doubt.gap, end=min(doubt.gap.end, last))
+    gap = replace(doubt.gap, end=min(doubt.gap.end, last), is_retired=True)
     return doubt._replace(gap=gap, lost_until=min(doubt.lost_until, last), lingers_until=last)

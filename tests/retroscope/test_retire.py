@@ -41,6 +41,7 @@ def test_a_retired_node_is_gone_from_then_on(fleet, is_retained):
     assert (done.runs, done.values, done.is_running, round(seconds_of(done.time))) == (1, 2, False, 100)
     before = fleet.ask(NODES, 99, 101)
     assert ([row["names"] for row in before.rows()], before.complete) == ([["a", "b"], ["b"]], False)
+    assert before.warnings[0].endswith("it has been retired, so ask about a time after that")
     assert [row["empty"] for row in before.rows()] == [0, 0]
     is_retained and fleet.retain(101)
     assert [fleet.ask(NODES, 102).rows()[0]["names"], fleet.ask(X, 102).rows()[0]["x"]] == [["b"], {"b": 2}]
