@@ -283,6 +283,13 @@ class World:
 
     def _keep(self, text, rows):
         # Nothing can tell a store of a run of which nothing has arrived, so such a run is not part of the truth.
+        ledger = self.reader.snapshot().ledger
+        unheard = [(p, run) for p in self.processes if (run := ledger.runs.get(p.id)) and not run.has_ended]
+        starts = [(p.node, p.first) for p in self.processes if not p.parent]
+        if rows is not False and any(
+            node == p.node and run.last_seen < at <= p.last for p, run in unheard for node, at in starts
+        ):
+            rows = None  # nor that a run lives on which seems to have been restarted
         written_off = {name for _, name, _ in self.retired}
         self.asked.append((text, rows, self.known - written_off, list(self.retired)))
 
@@ -293,7 +300,8 @@ class World:
                 tally["incomplete"] += 1
             else:
                 processes = [each for each in self.processes if each.id in known]
-                tally["exact" if truth.judge(text, rows, processes, retired, now=self.now) else "unordered"] += 1
+                is_exact = rows is not None and truth.judge(text, rows, processes, retired, now=self.now)
+                tally["exact" if is_exact else "not compared"] += 1
         return tally
 
 
