@@ -109,8 +109,8 @@ class Intake:
         self._gaps += _losses(frame, stored_at, is_bounded=run.announces or frame.goodbye)
         if lead:
             self._gaps += gaps_of(frame, lead)
-        if known and frame.rewinds:
-            self._gaps += gaps_of_rewind(frame, known)
+        if frame.rewinds:
+            self._gaps += gaps_of_rewind(frame, known, stored_at)
         if self._stored.horizon is not None and frame.since < self._stored.horizon:
             self._gaps += _overtaken(frame, self._stored.horizon)
         self._expect_others(frame, run, stored_at)

@@ -45,7 +45,12 @@ def gaps_of(frame: Frame, lead: Lead) -> Iterator[Gap]:
                 yield Gap("misplaced", start, end, frame.node, frozenset([column.log]), column.variable, lingers=True)
 
 
-def gaps_of_rewind(frame: Frame, run: Run) -> Iterator[Gap]:
-    """A clock that is set back to before its jump may stamp a write earlier than one that it overwrites."""
-    if frame.rewinds > run.rewinds and run.lead and frame.since < run.lead.leapt_from:
-        yield Gap("misplaced", frame.since + 1, run.lead.leapt_from, frame.node, frozenset(frame.logs), lingers=True)
+def gaps_of_rewind(frame: Frame, run: Run | None, stored_at: int) -> Iterator[Gap]:
+    """`run` is what was known before this frame, which comes after its clock was set back."""
+    logs = frozenset(frame.logs)
+    if run is None and frame.started > stored_at + MOST_AHEAD_NS:
+        # It began ahead, and the frames that would tell when are missing.
+        yield Gap("ahead", min(frame.since, stored_at) - _UNNOTICED_NS, frame.since, frame.node, logs)
+    elif run and frame.rewinds > run.rewinds and run.lead and frame.since < run.lead.leapt_from:
+        # Back before its jump, it may stamp a write earlier than one that it overwrites.
+        yield Gap("misplaced", frame.since + 1, run.lead.leapt_from, frame.node, logs, lingers=True)

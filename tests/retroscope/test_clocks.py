@@ -96,6 +96,14 @@ def test_a_run_that_was_stored_by_a_clock_as_fast_as_its_own_is_named_until_it_i
     assert fleet.doubts(X, 20) == []
 
 
+def test_a_run_that_began_ahead_and_lost_those_frames_may_have_begun_earlier(fleet):
+    run = fleet.run("b", 10, ahead_s=3600)
+    run.send(11, x=1, is_lost=True)
+    run.rewind(20)
+    run.close(21)
+    assert fleet.doubts(f"{X} AT LIVE NODES", 15) == [("ahead", "b")]
+
+
 def test_a_restart_does_not_vouch_for_a_variable_whose_only_write_lies_ahead(fleet):
     fleet.run("b", 10, ahead_s=3600).close(11, x=1)
     fleet.run("b", 20).close(21)

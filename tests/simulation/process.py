@@ -37,6 +37,7 @@ class Process:
         self.recorder = Recorder(self._wall, max_skew_ns=MOST_AHEAD_NS, after=after)
         self.is_up, self.writes, self.cut_off_until, self._has_sent = True, [], 0, False
         self.is_mute = bool(before or parent) and rng.random() < world.mutes  # as on a disk that is already full
+        self.behind = []  # (stamp, true time) of its steps after its clock was set back too far
         self.first, self.last = None, parent.last if parent else 0
         if parent:
             self.beat()
@@ -100,4 +101,6 @@ class Process:
         stamp = self.recorder.record(op, None, value, 0)
         self.last = max(self.world.now if self.is_ahead else stamp, self.last + 1)
         self.first = self.first or self.last
+        if stamp < self.last:
+            self.behind.append((stamp, self.last))
         return self.last

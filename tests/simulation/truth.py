@@ -14,7 +14,8 @@ def judge(text, rows, processes, retirements, *, now):
     query = check(text, naive.catalog_of([write for each in processes for write, _ in each.writes]), now=now)
     names = {variable.name for variable in query.variables}
     histories = [history for (_, name, _), history in _by_slot(processes).items() if name in names]
-    if not all(map(_has_one_order, histories)):
+    is_behind = any(stamp <= query.end and query.start <= time for each in processes for stamp, time in each.behind)
+    if is_behind or not all(map(_has_one_order, histories)):
         return False
     for start, end in (interval for history in histories for interval in _hidden(history)):
         assert start > query.end or end < query.start, f"a complete answer is wrong, as two runs shared a name: {text}"
