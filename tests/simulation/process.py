@@ -36,6 +36,7 @@ class Process:
         after = parent.recorder.last if parent else trail.last
         self.recorder = Recorder(self._wall, max_skew_ns=MOST_AHEAD_NS, after=after)
         self.is_up, self.writes, self.cut_off_until, self._has_sent = True, [], 0, False
+        self.is_restart = bool(before)
         self.is_mute = bool(before or parent) and rng.random() < world.mutes  # as on a disk that is already full
         self.behind = []  # (stamp, true time) of its steps after its clock was set back too far
         self.first, self.last = None, parent.last if parent else 0
@@ -47,7 +48,7 @@ class Process:
             for name, value in ("x", 0), ("s", {0}):
                 self.write(name, None, value)
         self.beat()
-        if before:
+        if before and before.is_ahead:
             before.last = min(before.last, self.first - 1)
         self.send(is_first=before is None and parent is None)
 

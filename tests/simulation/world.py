@@ -14,6 +14,7 @@ from retroscope.blockstore import coverage, vouching
 from retroscope.blockstore.compaction import compact
 from retroscope.blockstore.files import StoreError
 from retroscope.blockstore.store import Store
+from retroscope.blockstore.writes import Series
 from retroscope.rql.errors import UnknownName
 from retroscope.rql.times import format_time
 from retroscope.workers.control import Control
@@ -290,8 +291,17 @@ class World:
             node == p.node and run.last_seen < at <= p.last for p, run in unheard for node, at in starts
         ):
             rows = None  # nor that a run lives on which seems to have been restarted
+        if rows is not False and self._lacks_a_variable(text):
+            rows = None  # nor of a variable of which a node's every write was lost
         written_off = {name for _, name, _ in self.retired}
         self.asked.append((text, rows, self.known - written_off, list(self.retired)))
+
+    def _lacks_a_variable(self, text):
+        name = "x" if "total" in text else text.split()[1]
+        stored = self.reader.snapshot().histories.get(Series("app", name))
+        writers = {p.node for p in self.processes for write, _ in p.writes if write.variable == name and not write.key}
+        restarted = {p.node for p in self.processes if p.is_restart and p.id in self.known}
+        return bool(stored and writers & restarted - stored.nodes)
 
     def _judge(self):
         tally = Counter()
