@@ -50,7 +50,8 @@ def gaps_of_rewind(frame: Frame, run: Run | None, stored_at: int) -> Iterator[Ga
     logs = frozenset(frame.logs)
     if run is None and frame.started > stored_at + MOST_AHEAD_NS:
         # It began ahead, and the frames that would tell when are missing.
-        yield Gap("ahead", min(frame.since, stored_at) - _UNNOTICED_NS, frame.since, frame.node, logs)
+        until = frame.since if frame.since <= stored_at + MOST_AHEAD_NS else stored_at
+        yield Gap("ahead", min(until, stored_at) - _UNNOTICED_NS, until, frame.node, logs)
     elif run and frame.rewinds > run.rewinds and run.lead and frame.since < run.lead.leapt_from:
         # Back before its jump, it may stamp a write earlier than one that it overwrites.
         yield Gap("misplaced", frame.since + 1, run.lead.leapt_from, frame.node, logs, lingers=True)

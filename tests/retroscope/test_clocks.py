@@ -96,12 +96,16 @@ def test_a_run_that_was_stored_by_a_clock_as_fast_as_its_own_is_named_until_it_i
     assert fleet.doubts(X, 20) == []
 
 
-def test_a_run_that_began_ahead_and_lost_those_frames_may_have_begun_earlier(fleet):
+@pytest.mark.parametrize("ahead_again_s", [0, 3600])
+def test_a_run_that_began_ahead_and_lost_those_frames_may_have_begun_earlier(fleet, ahead_again_s):
     run = fleet.run("b", 10, ahead_s=3600)
     run.send(11, x=1, is_lost=True)
     run.rewind(20)
-    run.close(21)
-    assert fleet.doubts(f"{X} AT LIVE NODES", 15) == [("ahead", "b")]
+    run.ahead_s = ahead_again_s
+    run.send(21, is_lost=True)
+    run.close(22)
+    assert ("ahead", "b") in fleet.doubts(f"{X} AT LIVE NODES", 15)
+    assert fleet.doubts(f"{X} AT LIVE NODES", 100) == []
 
 
 def test_a_restart_does_not_vouch_for_a_variable_whose_only_write_lies_ahead(fleet):
