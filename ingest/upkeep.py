@@ -24,16 +24,8 @@ class Upkeep:
             done = compact(self._store, thorough=False, keep_from=keep_from)
             for damage in done.damage:
                 log.warning("compaction left %s as it is: %s", damage.path, damage.reason)
-            # A compaction gives way to one that ends sooner, such as a reader's, which drops no history.
-            if done.damage or not self._holds_history_before(keep_from):
+            if not done.gave_way:  # as it does to a reader's, which drops no history
                 self._kept_from = keep_from
-
-    def _holds_history_before(self, time: int | None) -> bool:
-        snapshot = self._store.snapshot()
-        horizon = snapshot.ledger.horizon
-        if time is None or (horizon is not None and horizon >= time):
-            return False
-        return any(block.first < time for block in snapshot.blocks)
 
     def _keep_from(self) -> int | None:
         if self._retention_ns is None:

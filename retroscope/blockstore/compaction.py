@@ -32,6 +32,7 @@ class Compaction:
     files_deleted: int
     files_waiting: int  # replaced blocks that a later compaction will delete
     damage: tuple[Damage, ...]  # blocks that could not be read, and were left as they are
+    gave_way: bool  # to another compaction or a late event, so it changed nothing
 
 
 def is_crowded(snapshot: Snapshot) -> bool:
@@ -80,9 +81,11 @@ def compact(
             # A state that lacks a damaged block's writes must not replace the history that they belong among.
             group = [block for block in group if block.path not in damage and cutoff is None]
             keep_from = keep_from if cutoff is None else None
-    _publish(store, snapshot, retired, fresh, keep_from, writers)
+    gave_way = not _publish(store, snapshot, retired, fresh, keep_from, writers)
     deleted, waiting = sweep(store, grace_ns)
-    return Compaction(len(snapshot.blocks), len(store.snapshot().blocks), deleted, waiting, tuple(damage.values()))
+    return Compaction(
+        len(snapshot.blocks), len(store.snapshot().blocks), deleted, waiting, tuple(damage.values()), gave_way
+    )
 
 
 def sweep(store: Store, grace_ns: int) -> tuple[int, int]:
@@ -156,20 +159,21 @@ def _rewritten(reader: Reader, start: int) -> Iterator[dict[Series, pa.Table]]:
 
 def _publish(
     store: Store, before: Snapshot, retired: set[str], fresh: list[Block], keep_from: int | None, writers: set[str]
-) -> None:
-    """Replace every manifest with one, built on the store as it is now."""
+) -> bool:
+    """Replace every manifest with one, built on the store as it is now. Return False if it is too late for that."""
     now = store.snapshot()
     known = {block.name for block in before.blocks}
     is_overtaken = keep_from is not None and any(b.first < keep_from and b.name not in known for b in now.blocks)
     if is_overtaken or not retired <= {block.name for block in now.blocks}:
         _discard(store, fresh)  # a late event belongs in what was folded, or another compaction got there first
-        return
+        return False
     sound = [name for name in now.manifests if name not in now.damaged]
     if retired or len(sound) > 1:
         blocks = [block for block in now.blocks if block.name not in retired] + fresh
         ledger = now.ledger if keep_from is None else forgetting(now.ledger, keep_from, writers, now=store.clock())
         earlier = {old for name in sound if (manifest := _manifest(store, name)) for old in manifest.replaces}
         store.publish(blocks, ledger, [*sound, *now.replaced, *sorted(earlier.difference(now.replaced))[-_REMEMBERED:]])
+    return True
 
 
 def _discard(store: Store, unpublished: list[Block]) -> None:
