@@ -28,10 +28,10 @@ from retroscope.blockstore.writes import (
     FOREVER,
     LABEL,
     SCHEMA,
-    VALUE_COLUMNS,
     Change,
     Series,
     column_of,
+    has_value,
     make_writes,
     merge_writes,
     slots_of,
@@ -124,9 +124,7 @@ def _keys_in_use(states: list[pa.Table]) -> pa.Array:
     """Return those that have a value in any variable, or whose unset may hide a write without a key."""
     keys = [pa.array([], pa.string())]
     for state in (state for state in states if "key" in state.column_names):
-        is_used = np.full(len(state), state["key"].null_count > 0)
-        for name in set(VALUE_COLUMNS).intersection(state.column_names):
-            is_used |= state[name].is_valid().to_numpy()
+        is_used = has_value(state) | (state["key"].null_count > 0)
         keys.append(column_of(state, "key").filter(is_used).cast(pa.string()))
     return pc.unique(pa.concat_arrays(keys))
 
