@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import chain, repeat
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
-from numpy.typing import NDArray
 
 from retrolog.frame import MARK_DIGITS, Column, Frame, FrameError, NewerFrameError, decode_frame, frame_version
 from retroscope.blockstore.ledger import MOST_AHEAD_NS, Gap, Ledger, Run, Span, coalesce, hull
@@ -18,19 +15,15 @@ from retroscope.blockstore.writes import (
     EARLIEST,
     FOREVER,
     RECEIPTS,
-    Change,
     Series,
     column_of,
-    concat_writes,
-    make_writes,
 )
 from retroscope.ingest.checks import check_content, check_place
 from retroscope.ingest.credibility import gaps_of, gaps_of_rewind, lead_of
+from retroscope.ingest.tables import receipts_table, writes_table
 
 __all__ = ["FrameError", "Intake", "NewerFrameError"]
 
-_CHANGES = {"add": Change.ADD, "remove": Change.REMOVE}
-_NUMBERS = {"bool": "?", "int": "<i8", "float": "<f8"}
 # What Python spends on each object that a decoded frame keeps, beside its bytes.
 _COLUMN_BYTES = 400
 _ITEM_BYTES = 60
@@ -147,10 +140,10 @@ class Intake:
     def seal(self) -> tuple[dict[Series, pa.Table], Ledger]:
         """Return the arguments of `Store.commit`. The ledger names only the runs that have changed."""
         tagged = self._tag_runs()
-        writes = {series: _writes_table(columns, tagged) for series, columns in self._columns.items()}
+        writes = {series: writes_table(columns, tagged) for series, columns in self._columns.items()}
         sent = {}
         if self._receipts:
-            writes[RECEIPTS] = _receipts_table(self._receipts)
+            writes[RECEIPTS] = receipts_table(self._receipts)
             sent = _sent(writes[RECEIPTS], self._stored.horizon or EARLIEST, self._latest)
         expected = {run_id: gap for run_id, gap in self._expected.items() if run_id not in self._runs}
         return writes, Ledger(runs=dict(self._runs), gaps=coalesce(self._gaps), sent=sent, expected=expected)
@@ -180,10 +173,12 @@ class Intake:
         if frame.receipts and run.announces:
             mark, senders = frame.run[:MARK_DIGITS], frame.receipts.senders
             if unknown := {each for each in set(senders) if each.startswith(mark) and self.run(each) is None}:
-                for sender, sent in zip(senders, np.frombuffer(frame.receipts.sent, "<i8").tolist(), strict=True):
+                stamps = np.frombuffer(frame.receipts.sent, "<i8").tolist()
+                latest = dict(sorted(zip(senders, stamps, strict=True)))
+                for sender in unknown:
                     # Retention may have forgotten the run that sent a token before its horizon.
-                    if sender in unknown and sent >= (self._stored.horizon or EARLIEST):
-                        self.expect(sender, EARLIEST, min(sent, stored_at), run)
+                    if latest[sender] >= (self._stored.horizon or EARLIEST):
+                        self.expect(sender, EARLIEST, min(latest[sender], stored_at), run)
 
 
 def _overlapping(runs: dict[str, Run]) -> set[str]:
@@ -227,57 +222,3 @@ def _sent(receipts: pa.Table, horizon: int, stored_at: int) -> dict[str, tuple[i
     np.maximum.at(lasts, senders.indices.to_numpy(), stamps)
     found = zip(senders.dictionary.to_pylist(), firsts.tolist(), lasts.tolist(), strict=True)
     return {sender: (first, last) for sender, first, last in found if last >= horizon}
-
-
-def _writes_table(columns: Sequence[tuple[Frame, Column]], tagged: set[str]) -> pa.Table:
-    alike: defaultdict[tuple[str, str | None], list[tuple[Frame, Column]]] = defaultdict(list)
-    for frame, column in columns:
-        alike[column.kind, column.change].append((frame, column))
-    return concat_writes([_table_of_one_kind(group, tagged) for group in alike.values()])
-
-
-def _table_of_one_kind(group: Sequence[tuple[Frame, Column]], tagged: set[str]) -> pa.Table:
-    columns = [column for _, column in group]
-    kind, change = columns[0].kind, columns[0].change
-    counts = [len(column.times) // 8 for column in columns]
-    arrays: dict[str, Any] = {
-        "time": _numbers([column.times for column in columns], "<i8"),
-        "node": _repeated([frame.node for frame, _ in group], counts),
-    }
-    if tagged and any(frame.run in tagged for frame, _ in group):
-        runs = pa.array([frame.run if frame.run in tagged else None for frame, _ in group], pa.string())
-        arrays["run"] = runs.dictionary_encode().take(np.repeat(np.arange(len(group)), counts))
-    if any(column.ttl_ns for column in columns):
-        ttls = np.repeat([column.ttl_ns for column in columns], counts)
-        arrays["ttl"] = pa.array(ttls, mask=ttls == 0)
-    if any(column.keys for column in columns):
-        keys = (column.keys or repeat(None, count) for column, count in zip(columns, counts, strict=True))
-        arrays["key"] = list(chain.from_iterable(keys))
-    if change:
-        arrays["change"] = np.full(sum(counts), _CHANGES[change], np.int8)
-    if kind in _NUMBERS:
-        arrays[kind] = _numbers([column.numbers for column in columns], _NUMBERS[kind])
-    elif kind == "text":
-        arrays[kind] = list(chain.from_iterable(column.texts for column in columns))
-    elif kind == "packed":
-        arrays[kind] = list(chain.from_iterable(column.packed for column in columns))
-    return make_writes(**arrays)
-
-
-def _receipts_table(frames: Sequence[Frame]) -> pa.Table:
-    group = [frame.receipts for frame in frames if frame.receipts]
-    return make_writes(
-        time=_numbers([receipts.times for receipts in group], "<i8"),
-        node=_repeated([frame.node for frame in frames], [len(receipts.senders) for receipts in group]),
-        int=_numbers([receipts.sent for receipts in group], "<i8"),
-        text=list(chain.from_iterable(receipts.senders for receipts in group)),
-    )
-
-
-def _numbers(chunks: Sequence[bytes], dtype: str) -> NDArray[Any]:
-    return np.frombuffer(b"".join(chunks), dtype)
-
-
-def _repeated(labels: Sequence[str], counts: Sequence[int]) -> pa.DictionaryArray:
-    once = pa.array(labels, pa.string()).dictionary_encode()
-    return pa.DictionaryArray.from_arrays(np.repeat(once.indices.to_numpy(), counts), once.dictionary)
