@@ -9,27 +9,13 @@ from retroscope.blockstore.compaction import compact
 from retroscope.blockstore.ledger import Gap
 from retroscope.monitors import runner
 from retroscope.monitors.definitions import BadMonitors, Definition, load_monitors
-from retroscope.monitors.monitor import Checkpoint, Monitor
+from retroscope.monitors.monitor import Checkpoint
 from retroscope.server.metrics import monitor_metrics
-from retroscope.workers.control import Control
-from tests.support.live import SECOND, Feed
+from tests.support.live import SECOND
+from tests.support.monitoring import Monitoring
 from tests.support.servers import wait_for
 
-HIGH = "SELECT MAX(x) AS top, x FROM log WHEN top > 5"
-
-
-class Monitoring(Feed):
-    def start(self, query=HIGH, saved=None):
-        self.monitor = Monitor(Definition("high", query), self.store, Control(), saved)
-        return self.look()
-
-    def look(self):
-        self.monitor.advance(self.store.snapshot(), self.now)
-        return self.monitor.status
-
-    def step(self, seconds, *writes, **ledger):
-        self.move(seconds, *writes, **ledger)
-        return self.look()
+HIGH = Monitoring.query
 
 
 @pytest.fixture

@@ -17,23 +17,14 @@ from retroscope.workers.live.position import Position
 from retroscope.workers.live.reported import KEPT_ROWS, Reported
 from retroscope.workers.live.watcher import Watcher
 from retroscope.workers.sinks.ordering import Row
-from tests.support.live import SECOND, Feed
+from tests.support.live import SECOND
+from tests.support.monitoring import Monitoring
 
 HIGH = "SELECT MAX(x) AS top FROM log WHEN top > 5"
 
 
-class Live(Feed):
-    def start(self, query=HIGH, saved=None):
-        self.monitor = Monitor(Definition("high", query), self.store, Control(), saved)
-        return self.look()
-
-    def look(self):
-        self.monitor.advance(self.store.snapshot(), self.now)
-        return self.monitor.status
-
-    def step(self, seconds, *writes):
-        self.move(seconds, *writes)
-        return self.look()
+class Live(Monitoring):
+    query = HIGH
 
     def restart(self):
         saved = msgspec.json.decode(msgspec.json.encode(self.monitor.checkpoint), type=Checkpoint)
