@@ -60,7 +60,9 @@ def run(ensemble, store):
             for command in "create /r1 /gone", "private /private", "ephemeral /lock", f"update {UPDATES} 1 /r1":
                 session(command)
             updated_at = reported(f"COUNT(vr1) = 3 AND MIN(vr1) = {UPDATES}")
-        wait_for(lambda: all(run.last_seen > to_ns(updated_at) for run in ledger(store).runs.values()), "heartbeats")
+            # Until then, a server with a slow clock could stamp the session's end before that time.
+            passed = to_ns(updated_at)
+            wait_for(lambda: all(run.last_seen > passed for run in ledger(store).runs.values()), "heartbeats")
         first.stop(signal.SIGKILL)
         second = ensemble.leader()
         with client(second, QUICK) as session:
