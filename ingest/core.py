@@ -153,6 +153,8 @@ class Intake:
         nodes = {run.node for run in self._runs.values()}
         tagged = _overlapping({name: run for name, run in self._stored.runs.items() if run.node in nodes} | self._runs)
         for run_id, run in self._runs.items():
+            if run_id in tagged and run_id in self._stored.runs and not run.untagged_until:
+                continue  # it has writes from version 1, and only the 0 shows that they name no run
             until = run.started - 1 if run_id in tagged else run.spans[-1].until
             self._runs[run_id] = replace(run, untagged_until=max(run.untagged_until, until))
         return tagged

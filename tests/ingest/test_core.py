@@ -4,8 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import msgpack
+from msgspec.structs import replace
 
 from retrolog.frame import HEADER_BYTES, Column, Loss, Receipts, enclose
+from retroscope.blockstore import vouching
 from retroscope.blockstore.ledger import Gap, Ledger, Span
 from retroscope.blockstore.store import Store
 from retroscope.blockstore.writes import FOREVER
@@ -44,6 +46,22 @@ def test_an_endless_loss_lingers_from_its_frame_on_or_in_version_1_stays_endless
     data = frame(0, losses=[Loss("value", 120, FOREVER)])
     ingest(store, [enclose(data[HEADER_BYTES:], version)])
     assert store.snapshot().ledger.gaps == (Gap("value", 120, end, "n1", lingers=lingers),)
+
+
+@pytest.mark.parametrize(("is_version_1", "expected"), [(True, [(101, 200)]), (False, [])])
+def test_runs_that_shared_a_name_in_version_1_stay_a_gap_when_they_go_on(is_version_1, expected):
+    def taken(ledger, sequence):
+        intake = Intake(ledger)
+        for run in RUN, RUN[::-1]:
+            intake.add(frame(sequence, run=run), 1000)
+        return intake.seal()[1]
+
+    ledger = taken(Ledger(), 0)
+    assert len(ledger.runs) == 2
+    if is_version_1:
+        ledger = Ledger(runs={name: replace(run, untagged_until=0) for name, run in ledger.runs.items()})
+    shared = [gap for gap in vouching.gaps(taken(ledger, 1), now=1000) if gap.cause == "shared"]
+    assert [(gap.start, min(gap.end, 200)) for gap in shared] == expected
 
 
 def test_a_frame_of_version_1_reads_the_same(store):
