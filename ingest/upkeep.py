@@ -2,30 +2,67 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
 
 from retroscope.blockstore.compaction import compact, is_crowded
+from retroscope.blockstore.files import StoreError
+from retroscope.blockstore.merging import Budget
 from retroscope.blockstore.store import Store
 
 _MAX_STEP_NS = 3600 * 10**9
+_IN_A_TURN = Budget(blocks=4, parts=1 << 16)  # a few seconds' work, so that a stop need not wait long
+_IN_A_QUERY = Budget(blocks=1 / 8, parts=1 << 10)
 
 log = logging.getLogger(__name__)
 
 
+def merge_crumbs(store: Store) -> None:
+    """Merge only what is so small that every query would otherwise spend more on opening it."""
+    with contextlib.suppress(OSError):  # it only makes later queries quicker
+        compact(store, budget=_IN_A_QUERY)
+
+
 class Upkeep:
-    def __init__(self, store: Store, retention_ns: int | None) -> None:
+    def __init__(self, store: Store, retention_ns: int | None = None) -> None:
         self._store, self._retention_ns = store, retention_ns
         self._kept_from: int | None = None
+        self._turn = threading.Lock()
+        self._thread = ThreadPoolExecutor(1, "upkeep")
+        self._merging: Future[None] | None = None
 
     def run(self) -> None:
         """Compact if small commits have piled up, or history is due to go."""
-        keep_from = self._keep_from()
-        if keep_from != self._kept_from or is_crowded(self._store.snapshot()):
-            done = compact(self._store, thorough=False, keep_from=keep_from)
-            for damage in done.damage:
-                log.warning("compaction left %s as it is: %s", damage.path, damage.reason)
-            if not done.gave_way:  # as it does to a reader's, which drops no history
-                self._kept_from = keep_from
+        self._run(self._keep_from())
+
+    def start_merging(self) -> None:
+        """Compact on another thread, and drop no history."""
+        if self._merging is None or self._merging.done():
+            with contextlib.suppress(RuntimeError):  # it is closed, or Python is ending
+                self._merging = self._thread.submit(self._merge)
+
+    def close(self) -> None:
+        """Wait for that thread."""
+        self._thread.shutdown()
+
+    def _merge(self) -> None:
+        try:
+            self._run(None)
+        except (OSError, StoreError) as error:
+            log.info("cannot compact the store: %s", error)
+        except Exception:
+            log.exception("compaction failed")
+
+    def _run(self, keep_from: int | None) -> None:
+        with self._turn:
+            if keep_from not in (None, self._kept_from) or is_crowded(self._store.snapshot()):
+                done = compact(self._store, budget=_IN_A_TURN, keep_from=keep_from)
+                for damage in done.damage:
+                    log.warning("compaction left %s as it is: %s", damage.path, damage.reason)
+                if keep_from is not None and not done.gave_way:  # as it does to a reader's, which drops no history
+                    self._kept_from = keep_from
 
     def _keep_from(self) -> int | None:
         if self._retention_ns is None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -14,11 +13,12 @@ from retroscope.api.results import Result
 from retroscope.api.retiring import Retired, retire
 from retroscope.api.stream import Progress, Settings, Stream
 from retroscope.blockstore import coverage
-from retroscope.blockstore.compaction import compact, is_crowded
+from retroscope.blockstore.compaction import is_crowded
 from retroscope.blockstore.files import StoreError
 from retroscope.blockstore.snapshot import Snapshot
 from retroscope.blockstore.store import Store
 from retroscope.ingest.spool import Spool
+from retroscope.ingest.upkeep import Upkeep, merge_crumbs
 from retroscope.rql.errors import QueryError
 from retroscope.workers import completeness
 from retroscope.workers.control import Control
@@ -38,26 +38,40 @@ class Database:
     """Safe to share between threads. Each query sees the store as it is then."""
 
     def __init__(
-        self, store: Store, *, patience_s: float = completeness.PATIENCE_NS / 1e9, shard_rows: int | None = None
+        self,
+        store: Store,
+        *,
+        patience_s: float = completeness.PATIENCE_NS / 1e9,
+        shard_rows: int | None = None,
+        upkeep: Upkeep | None = None,
     ) -> None:
-        """A query waits up to `patience_s` for running nodes to report as far as its range goes."""
+        """A query waits up to `patience_s` for running nodes to report as far as its range goes.
+
+        With `upkeep`, which the caller must close, no query compacts anything itself.
+        """
         self.store = store
         self._spool = Spool(store)
         self._patience_s = patience_s
         self._shard_rows = shard_rows
+        self._upkeep = upkeep
 
     def snapshot(self) -> Snapshot:
         """Take in what clients have spooled, and return the store as it then is."""
+        return self._snapshot(self._upkeep)
+
+    def _snapshot(self, upkeep: Upkeep | None) -> Snapshot:
         try:
             drained = self._spool.drain()
         except (NewerFrameError, OSError) as error:
             raise StoreError(f"cannot take in what clients have logged: {error}") from error
         snapshot = self.store.snapshot()
-        if drained and is_crowded(snapshot):
-            with contextlib.suppress(OSError):  # it only makes later queries quicker
-                compact(self.store, thorough=False)
-            snapshot = self.store.snapshot()
-        return snapshot
+        if not (drained and is_crowded(snapshot)):
+            return snapshot
+        if upkeep:
+            upkeep.start_merging()
+            return snapshot
+        merge_crumbs(self.store)
+        return self.store.snapshot()
 
     def query(
         self,
@@ -113,7 +127,10 @@ class Database:
         """Follow a query as events arrive. Use it in a `with` block."""
         from retroscope.workers.live.watch import Watch
 
-        return Watch(self.store, self.snapshot, text, control)
+        if self._upkeep:
+            return Watch(self.store, self.snapshot, text, control)
+        upkeep = Upkeep(self.store)
+        return Watch(self.store, lambda: self._snapshot(upkeep), text, control, on_end=upkeep.close)
 
     def overview(self) -> Overview:
         """Tell what the store holds, and what is missing from it."""

@@ -16,6 +16,7 @@ from retroscope.blockstore.files import Files
 from retroscope.blockstore.writes import LABEL, SCHEMA, Series, column_of, has_value, times_of, without_unused_labels
 
 CHUNK_ROWS = 1 << 17
+BLOCK_BYTES = 32 << 20  # of keys, texts and packed values, once they are decoded
 
 # No time zone, because DuckDB cuts zoned timestamps to microseconds.
 _TIME = pa.field("time", pa.timestamp("ns"), nullable=False)
@@ -62,6 +63,12 @@ class Block(Struct, frozen=True):
     rows: int
     footer: Extent
     parts: tuple[Part, ...]
+    text_bytes: int = BLOCK_BYTES // 4  # where a manifest does not tell, too much for a query to risk rewriting
+
+    @property
+    def slab(self) -> str:
+        """The same for the blocks that were written together, with other variables of one stretch of time."""
+        return self.name.partition(".")[0]
 
     @property
     def path(self) -> str:
@@ -74,7 +81,7 @@ class Block(Struct, frozen=True):
 
 def encode_block(name: str, writes: Mapping[Series, pa.Table]) -> tuple[Block, pa.Buffer]:
     """Lay out tables that are in time order and not empty."""
-    tables = {series: _trimmed(table) for series, table in writes.items()}
+    tables = {series: trimmed(table) for series, table in writes.items()}
     pieces = {series: list(_chunked(table)) for series, table in tables.items()}
     sink = pa.BufferOutputStream()
     with pq.ParquetWriter(
@@ -103,7 +110,15 @@ def encode_block(name: str, writes: Mapping[Series, pa.Table]) -> tuple[Block, p
         for series, table in tables.items()
     )
     first, last = min(part.chunks[0].first for part in parts), max(part.chunks[-1].last for part in parts)
-    return Block(name, first, last, metadata.num_rows, extents[-1], parts), data
+    text_bytes = sum(map(text_bytes_of, tables.values()))
+    return Block(name, first, last, metadata.num_rows, extents[-1], parts, text_bytes), data
+
+
+def text_bytes_of(writes: pa.Table) -> int:
+    """Count the packed values, and once each the keys and texts, also those of a table that this is a slice of."""
+    names = writes.column_names
+    labels = (chunk.dictionary for name in ("key", "text") if name in names for chunk in writes[name].chunks)
+    return int(sum(each.nbytes for each in labels) + (writes["packed"].nbytes if "packed" in names else 0))
 
 
 def read_footer(files: Files, block: Block) -> pq.FileMetaData:
@@ -133,7 +148,7 @@ def _read_checked(files: Files, block: Block, extent: Extent, buffer: memoryview
         raise OSError("its checksum does not match")
 
 
-def _trimmed(table: pa.Table) -> pa.Table:
+def trimmed(table: pa.Table) -> pa.Table:
     """Drop the columns that are all null, and the labels that no row uses."""
     columns = {}
     for name in SCHEMA.names:
@@ -151,7 +166,7 @@ def _chunked(table: pa.Table) -> Iterator[pa.Table]:
     times = times_of(table)
     edges = np.unique(np.r_[np.searchsorted(times, times[::CHUNK_ROWS]), len(times)])
     for start, end in itertools.pairwise(edges):
-        yield _trimmed(table[start:end]) if "text" in table.column_names else table[start:end]
+        yield trimmed(table[start:end]) if "text" in table.column_names else table[start:end]
 
 
 def _file_rows(series: Series, table: pa.Table) -> pa.Table:

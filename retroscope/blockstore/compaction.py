@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
 
-from retroscope.blockstore.block import Block
+from retroscope.blockstore.block import Block, text_bytes_of, trimmed
+from retroscope.blockstore.cutting import fullness
 from retroscope.blockstore.manifest import Manifest, written_at
+from retroscope.blockstore.merging import Budget, all_merges, tiered_merges
 from retroscope.blockstore.reader import Damage, Reader
 from retroscope.blockstore.retention import forgetting, kept_state, with_promises_of, writers_in
 from retroscope.blockstore.snapshot import Snapshot
@@ -22,6 +25,7 @@ from retroscope.blockstore.writes import EARLIEST, FOREVER, Series, concat_write
 GRACE_NS = 15 * 60 * 10**9  # how long replaced files stay for the queries that are still reading them
 _ORPHAN_GRACE_NS = 24 * 3600 * 10**9  # a block that no manifest names may belong to an import that is still running
 _CROWD = 32
+_NEARLY_FULL = 0.75
 _REMEMBERED = 64  # deleted manifests that stay named as replaced, for a writer that is about to name one of them
 
 
@@ -41,11 +45,11 @@ def is_crowded(snapshot: Snapshot) -> bool:
 
 
 def compact(
-    store: Store, *, thorough: bool = True, keep_from: int | None = None, grace_ns: int = GRACE_NS
+    store: Store, *, budget: Budget | None = None, keep_from: int | None = None, grace_ns: int = GRACE_NS
 ) -> Compaction:
-    """Merge small blocks and, if `thorough`, large ones that overlap. No answer changes, and readers may run.
+    """Merge small blocks, and with no `budget` also large ones that overlap. No answer changes, and readers may run.
 
-    With `keep_from`, the history before that time gives way to the state at it.
+    With `keep_from`, the history before that time gives way to the state at it, whatever the budget.
     """
     snapshot = store.snapshot()
     horizon = snapshot.ledger.horizon
@@ -59,28 +63,28 @@ def compact(
         keep_from = None
     old = [block for block in snapshot.blocks if keep_from is not None and block.first < keep_from]
     rest = snapshot.blocks[len(old) :]
-    jobs = [(old, keep_from)] if old else []
-    jobs += [(group, None) for group in _groups(rest, store.block_rows // 2, thorough) if len(group) > 1]
+    merges = all_merges(rest, store.block_rows) if budget is None else tiered_merges(rest, store.block_rows, budget)
     retired: set[str] = set()
     fresh: list[Block] = []
     writers: set[str] = set()
     damage: dict[str, Damage] = {}
-    for group, cutoff in jobs:
-        while group:
-            reader = Reader(store, dataclasses.replace(snapshot, blocks=tuple(group)), "whole")
-            kept = {} if cutoff is None else kept_state(reader, cutoff)
-            written = [with_promises_of(reader.snapshot, store.write_block(kept))] if kept else []
-            written += map(store.write_block, _rewritten(reader, EARLIEST if cutoff is None else cutoff))
-            if not reader.damage:
-                retired.update(block.name for block in group)
-                fresh += written
-                writers |= writers_in(kept)
-                break
-            _discard(store, written)
-            damage |= reader.damage
-            # A state that lacks a damaged block's writes must not replace the history that they belong among.
-            group = [block for block in group if block.path not in damage and cutoff is None]
-            keep_from = keep_from if cutoff is None else None
+    with store.discarding(fresh):
+        for group, cutoff in [(old, keep_from), *((group, None) for group in merges)]:
+            while group:
+                reader = Reader(store, dataclasses.replace(snapshot, blocks=tuple(group)), "whole")
+                kept, count = {} if cutoff is None else kept_state(reader, cutoff), len(fresh)
+                for writes in itertools.chain([kept], _rewritten(reader, EARLIEST if cutoff is None else cutoff)):
+                    fresh += (with_promises_of(reader.snapshot, block) for block in store.write_blocks(writes))
+                if not reader.damage:
+                    retired.update(block.name for block in group)
+                    writers |= writers_in(kept)
+                    break
+                store.discard(fresh[count:])
+                del fresh[count:]
+                damage |= reader.damage
+                # A state that lacks a damaged block's writes must not replace the history that they belong among.
+                group = [block for block in group if block.path not in damage and cutoff is None]
+                keep_from = keep_from if cutoff is None else None
     gave_way = not _publish(store, snapshot, retired, fresh, keep_from, writers)
     deleted, waiting = sweep(store, grace_ns)
     return Compaction(
@@ -127,34 +131,25 @@ def _older(name: str, time: int) -> bool:
     return (written := written_at(name)) is not None and written <= time
 
 
-def _groups(blocks: Sequence[Block], small_rows: int, thorough: bool) -> Iterator[list[Block]]:
-    """Yield the runs of blocks to merge. When thorough, only a large block that overlaps no other is left alone."""
-    group: list[Block] = []
-    reach = EARLIEST
-    for at, block in enumerate(blocks):
-        overlaps = block.first <= reach or (at + 1 < len(blocks) and blocks[at + 1].first <= block.last)
-        reach = max(reach, block.last)
-        if block.rows < small_rows or (thorough and overlaps):
-            group.append(block)
-        elif not overlaps:
-            yield group
-            group = []
-    yield group
-
-
 def _rewritten(reader: Reader, start: int) -> Iterator[dict[Series, pa.Table]]:
-    wanted = list(reader.snapshot.histories)
+    """Yield the writes from a time on, about a block of them at a time."""
+
+    def fullness_of(tables: Iterable[pa.Table]) -> float:
+        return sum(fullness(len(table), text_bytes_of(table), reader.store.block_rows) for table in tables)
+
     held: defaultdict[Series, list[pa.Table]] = defaultdict(list)
-    rows = 0
-    for tables in reader.scan(wanted, start):
+    filled = 0.0
+    for tables in reader.scan(reader.snapshot.histories, start):
         for series, table in tables.items():
             held[series].append(table)
-            rows += len(table)
-        if rows >= reader.store.block_rows:
-            yield {series: concat_writes(held.pop(series)) for series in list(held)}
-            rows = 0
-    if held:
-        yield {series: concat_writes(tables) for series, tables in held.items()}
+        if (filled := filled + fullness_of(tables.values())) >= 1:
+            # The pieces may share most of their keys and texts, which only shows once they are joined.
+            joined = {series: trimmed(concat_writes(held.pop(series))) for series in list(held)}
+            if (filled := fullness_of(joined.values())) >= _NEARLY_FULL:
+                yield joined
+                joined, filled = {}, 0
+            held.update((series, [table]) for series, table in joined.items())
+    yield {series: concat_writes(tables) for series, tables in held.items()}
 
 
 def _publish(
@@ -165,7 +160,7 @@ def _publish(
     known = {block.name for block in before.blocks}
     is_overtaken = keep_from is not None and any(b.first < keep_from and b.name not in known for b in now.blocks)
     if is_overtaken or not retired <= {block.name for block in now.blocks}:
-        _discard(store, fresh)  # a late event belongs in what was folded, or another compaction got there first
+        store.discard(fresh)  # a late event belongs in what was folded, or another compaction got there first
         return False
     sound = [name for name in now.manifests if name not in now.damaged]
     if retired or len(sound) > 1:
@@ -174,8 +169,3 @@ def _publish(
         earlier = {old for name in sound if (manifest := _manifest(store, name)) for old in manifest.replaces}
         store.publish(blocks, ledger, [*sound, *now.replaced, *sorted(earlier.difference(now.replaced))[-_REMEMBERED:]])
     return True
-
-
-def _discard(store: Store, unpublished: list[Block]) -> None:
-    for block in unpublished:
-        store.files.delete(block.path)

@@ -9,9 +9,11 @@ from typing import Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 from msgspec import Struct
 
-from retroscope.blockstore.block import CHUNK_ROWS, read_chunks, read_footer
+from retroscope.blockstore.block import BLOCK_BYTES, CHUNK_ROWS, Block, read_chunks, read_footer, text_bytes_of
+from retroscope.blockstore.cutting import VARIABLES_IN_BLOCK
 from retroscope.blockstore.snapshot import Located, Snapshot
 from retroscope.blockstore.store import Store
 from retroscope.blockstore.writes import EARLIEST, FOREVER, SCHEMA, Series, concat_writes, merge_writes, times_of
@@ -19,6 +21,7 @@ from retroscope.blockstore.writes import EARLIEST, FOREVER, SCHEMA, Series, conc
 View = Literal["values", "writers", "whole"]
 
 _CHUNKS_IN_READ = 4
+_ENOUGH_BYTES = BLOCK_BYTES // 4
 _COLUMNS = {
     "values": set(SCHEMA.names) - {"run"},
     "writers": {"time", "node", "key", "run"},
@@ -46,11 +49,12 @@ class Reader:
         self.store = store
         self.snapshot = snapshot
         self.damage: dict[str, Damage] = {}
+        self._wide_footers: dict[str, pq.FileMetaData] = {}  # the store's cache may have no room for even one
 
     def viewing(self, view: View) -> Reader:
         """Return a reader of other columns, whose damage is noted here."""
         other = Reader(self.store, self.snapshot, view)
-        other.damage = self.damage
+        other.damage, other._wide_footers = self.damage, self._wide_footers
         return other
 
     def scan(
@@ -61,24 +65,25 @@ class Reader:
         chunks = [at for series in wanted if series in histories for at in histories[series].between(start, end)]
         chunks.sort(key=lambda at: at.chunk.first)
         held: defaultdict[Series, list[pa.Table]] = defaultdict(list)
-        fresh_rows = 0
-        reads = self._reads(chunks)
+        fresh_rows = fresh_bytes = 0
+        reads, enough_rows = self._reads(chunks), min(CHUNK_ROWS, self.store.block_rows) // 2
         for read, following in itertools.zip_longest(reads, (read[0] for read in reads[1:])):
             if (table := self._read(read)) is not None:
                 times = times_of(table)
                 table = table[np.searchsorted(times, start) : np.searchsorted(times, end, "right")]
                 if len(table):
                     held[read[0].part.series].append(table)
-                    fresh_rows += len(table)
-            if following is None or fresh_rows >= min(CHUNK_ROWS, self.store.block_rows) // 2:
-                fresh_rows = 0
+                    fresh_rows, fresh_bytes = fresh_rows + len(table), fresh_bytes + text_bytes_of(table)
+            if following is None or fresh_rows >= enough_rows or fresh_bytes >= _ENOUGH_BYTES:
+                fresh_rows = fresh_bytes = 0
                 if ready := _release(held, FOREVER if following is None else following.chunk.first - 1):
                     yield ready
 
     def scan_shared(self, wanted: Sequence[Series], start: int, end: int) -> Iterable[dict[Series, pa.Table]]:
         """As `scan`, but a short stretch is merged once for all the live queries that ask for it."""
-        histories = [self.snapshot.histories[series] for series in wanted]
-        if sum(at.chunk.rows for history in histories for at in history.between(start, end)) > 4 * CHUNK_ROWS:
+        chunks = [at for series in wanted for at in self.snapshot.histories[series].between(start, end)]
+        text_bytes = sum({at.block.name: at.block.text_bytes for at in chunks}.values())
+        if sum(at.chunk.rows for at in chunks) > 4 * CHUNK_ROWS or text_bytes > BLOCK_BYTES:
             return self.scan(wanted, start, end)
 
         def read() -> tuple[list[dict[Series, pa.Table]], dict[str, Damage]]:
@@ -109,10 +114,7 @@ class Reader:
         columns = [name for name in at.part.columns if name in _COLUMNS[self.view]]
 
         def decode() -> pa.Table:
-            footer = store.notes.get(
-                block.name, lambda: read_footer(store.files, block), lambda _: 10 * block.footer.length
-            )
-            return read_chunks(store.files, block, footer, [each.chunk for each in chunks], columns)
+            return read_chunks(store.files, block, self._footer(block), [each.chunk for each in chunks], columns)
 
         try:
             return store.tables.get((block.name, at.chunk.row_group, *columns), decode, pa.Table.get_total_buffer_size)
@@ -120,6 +122,16 @@ class Reader:
             reason = "the file is missing" if isinstance(error, FileNotFoundError) else str(error)
             self.damage.setdefault(block.path, Damage(block.path, block.first, block.last, reason))
             return None
+
+    def _footer(self, block: Block) -> pq.FileMetaData:
+        files = self.store.files
+        if len(block.parts) <= VARIABLES_IN_BLOCK:
+            return self.store.notes.get(
+                block.name, lambda: read_footer(files, block), lambda _: 10 * block.footer.length
+            )
+        if block.name not in self._wide_footers:
+            self._wide_footers[block.name] = read_footer(files, block)
+        return self._wide_footers[block.name]
 
 
 def _release(held: dict[Series, list[pa.Table]], until: int) -> dict[Series, pa.Table]:

@@ -30,6 +30,7 @@ from retroscope.blockstore.writes import (
     slots_of,
     times_of,
     value_columns,
+    without_unused_labels,
 )
 
 Slot = tuple[str, str | None]  # a node and a key
@@ -148,7 +149,7 @@ def last_of_each(writes: pa.Table, names: Sequence[str] = ("node", "key", "run")
     state = writes.take(np.sort(last[last >= 0]))
     if "text" in state.column_names:  # or the state would carry every text that was ever written
         at = state.column_names.index("text")
-        state = state.set_column(at, "text", column_of(state, "text").dictionary_decode().dictionary_encode())
+        state = state.set_column(at, "text", without_unused_labels(column_of(state, "text")))
     return state
 
 

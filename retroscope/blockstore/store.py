@@ -8,20 +8,19 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-import itertools
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, TypeVar
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 from cachetools import LRUCache
 
 from retrolog.redaction import redact
+from retroscope.blockstore import cutting
 from retroscope.blockstore.block import Block, encode_block
 from retroscope.blockstore.files import Files, StoreError
 from retroscope.blockstore.ledger import Ledger, merge_ledgers
@@ -37,7 +36,7 @@ from retroscope.blockstore.manifest import (
 )
 from retroscope.blockstore.polling import SharedPoll
 from retroscope.blockstore.snapshot import Snapshot
-from retroscope.blockstore.writes import Series, merge_writes, times_of
+from retroscope.blockstore.writes import Series, merge_writes
 
 T = TypeVar("T")
 
@@ -142,14 +141,34 @@ class Store:
 
     def commit(self, writes: Mapping[Series, pa.Table], ledger: Ledger) -> None:
         """Store writes, in any order, together with their ledger: all of it durably, or none of it."""
-        tables = {series: merge_writes([table]) for series, table in writes.items() if len(table)}
-        self.publish([self.write_block(block) for block in _cut(tables, self.block_rows)], ledger)
+        self.publish(self.write_blocks(writes), ledger)
 
-    def write_block(self, writes: Mapping[Series, pa.Table]) -> Block:
-        """Write a block's file, which no reader sees until a manifest names it."""
-        block, data = encode_block(f"{fresh_name(self.clock())}.parquet", writes)
-        self._write(block.path, data)
-        return block
+    def write_blocks(self, writes: Mapping[Series, pa.Table]) -> list[Block]:
+        """Write the files of some writes, in any order. No reader sees them until a manifest names them."""
+        tables = {series: merge_writes([table]) for series, table in writes.items() if len(table)}
+        blocks: list[Block] = []
+        with self.discarding(blocks):
+            for slab in cutting.by_time(tables, self.block_rows):
+                name = fresh_name(self.clock())
+                for number, some in enumerate(cutting.by_variable(slab)):
+                    block, data = encode_block(f"{name}.{number}.parquet" if number else f"{name}.parquet", some)
+                    blocks.append(block)
+                    self._write(block.path, data)
+        return blocks
+
+    def discard(self, unpublished: Iterable[Block]) -> None:
+        for block in unpublished:
+            self.files.delete(block.path)
+
+    @contextlib.contextmanager
+    def discarding(self, unpublished: list[Block]) -> Iterator[None]:
+        """After a failure, delete the blocks that are then in the list. Each try on a full disk would else add some."""
+        try:
+            yield
+        except BaseException:
+            with contextlib.suppress(OSError):
+                self.discard(unpublished)
+            raise
 
     def publish(self, blocks: Sequence[Block], ledger: Ledger, replaces: Sequence[str] = ()) -> None:
         follows = tuple(sorted(self._unnamed().difference(replaces)))
@@ -226,19 +245,3 @@ class Store:
 
 def _is_manifest(name: str) -> bool:
     return name.endswith(".json") and written_at(name) is not None
-
-
-def _cut(tables: Mapping[Series, pa.Table], block_rows: int) -> Iterator[dict[Series, pa.Table]]:
-    """Cut tables in time order into blocks of about equal size that share no instant."""
-    if not tables:
-        return
-    times = {series: times_of(table) for series, table in tables.items()}
-    stride = max(block_rows // 256, 1)
-    sample = np.sort(np.concatenate([column[stride - 1 :: stride] for column in times.values()]))
-    blocks = max(round(sum(map(len, times.values())) / block_rows), 1)
-    borders = sample[np.arange(1, blocks) * len(sample) // blocks] if len(sample) else sample
-    edges = {series: np.r_[0, np.searchsorted(column, borders), len(column)] for series, column in times.items()}
-    for spans in zip(*(itertools.pairwise(edge) for edge in edges.values()), strict=True):
-        block = {series: tables[series][a:b] for series, (a, b) in zip(edges, spans, strict=True) if a < b}
-        if block:
-            yield block

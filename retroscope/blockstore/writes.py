@@ -151,8 +151,9 @@ def _in_schema_order(writes: pa.Table) -> list[str]:
 
 def _comparable(column: pa.ChunkedArray) -> pa.Array:
     array = column.combine_chunks()
-    if array.type == LABEL:
-        return array.dictionary_decode()
+    if array.type == LABEL:  # as ranks, since one long text may be that of many rows
+        array = without_unused_labels(array)
+        return pc.rank(array.dictionary, tiebreaker="dense").take(array.indices)
     # As bits, a NaN equals its own copy.
     return array.view(pa.int64()) if array.type == pa.float64() else array
 

@@ -47,7 +47,8 @@ def serve(
     scheduler: str | None = None,
 ) -> None:
     """Run on the main thread, until SIGTERM or Ctrl-C."""
-    database = Database(store)
+    upkeep = Upkeep(store, retention_ns)
+    database = Database(store, upkeep=upkeep)
     monitors = Runner(database, definitions, sources)
     registry = registry_of(
         lambda: monitor_metrics(monitors.has_run.is_set(), monitors.statuses()),
@@ -60,9 +61,10 @@ def serve(
     service.is_stopping = lambda: server.should_exit
     server.stop_on_signals()
     with contextlib.ExitStack() as stack:
+        stack.callback(upkeep.close)
         stack.enter_context(monitors)
         if retention_ns is not None:
-            upkeep, stopping = Upkeep(store, retention_ns), threading.Event()
+            stopping = threading.Event()
             stack.enter_context(_beside(lambda: _retain(upkeep, monitors, stopping), stopping.set, on_end=server.stop))
         if ingest:
             stack.enter_context(_beside(lambda: asyncio.run(ingest.run()), ingest.stop, on_end=server.stop))

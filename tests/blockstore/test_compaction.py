@@ -7,6 +7,7 @@ import pytest
 
 from retroscope.blockstore.compaction import GRACE_NS, compact, is_crowded, sweep
 from retroscope.blockstore.ledger import Gap, Ledger, Run, Span
+from retroscope.blockstore.merging import Budget
 from retroscope.blockstore.reader import Reader
 from retroscope.blockstore.store import Store
 from retroscope.blockstore.writes import make_writes
@@ -14,6 +15,7 @@ from tests.support.stored import commit_writes, stored_writes
 from tests.support.stores import X, counting, files_of, reader_of, scanned, small_store, standing, write
 
 DAY_NS = 86_400 * 10**9
+PLENTY = Budget(blocks=100, parts=10_000)
 
 
 @pytest.fixture
@@ -49,7 +51,7 @@ def test_only_a_thorough_compaction_rewrites_large_blocks_and_only_those_that_ov
     for times in (range(8), range(10, 26, 2), range(11, 27, 2)):
         commit_writes(store, counting(times))
     before = store.snapshot().blocks
-    compact(store, thorough=False)
+    compact(store, budget=PLENTY)
     assert store.snapshot().blocks == before
     compact(store)
     after = store.snapshot().blocks
@@ -65,7 +67,7 @@ def test_sparse_data_over_years_makes_few_files(tmp_path):
         store.clock.now += 30 * DAY_NS
         commit_writes(store, counting([time]))
         if is_crowded(store.snapshot()):
-            compact(store, thorough=False)
+            compact(store, budget=PLENTY)
         assert len(store.snapshot().blocks) <= 33
     compact(store, grace_ns=0)
     assert sum(path.is_file() for path in tmp_path.rglob("*")) == 4
@@ -96,7 +98,7 @@ def test_each_compaction_has_its_own_grace_period(store):
 
 
 def test_an_unpublished_block_is_spared_for_a_day_and_a_strangers_file_for_ever(store):
-    orphan = store.write_block({X: make_writes(time=[9], node=["a"])})
+    (orphan,) = store.write_blocks({X: make_writes(time=[9], node=["a"])})
     (store.folder / "blocks" / "notes.txt").touch()
     compact(store, grace_ns=0)
     assert orphan.name in files_of(store, "blocks")
@@ -126,8 +128,10 @@ def test_two_compactions_that_both_publish_store_each_write_once(store, monkeypa
 
 def test_a_compaction_that_lost_the_race_leaves_nothing(store, monkeypatch):
     rival = small_store(store.folder, clock=store.clock)
-    write_block = store.write_block
-    monkeypatch.setattr(store, "write_block", lambda tables: (compact(rival, grace_ns=0), write_block(tables))[1])
+    write_blocks = store.write_blocks
+    monkeypatch.setattr(
+        store, "write_blocks", lambda tables: (tables and compact(rival, grace_ns=0), write_blocks(tables))[1]
+    )
     compact(store)
     assert len(files_of(store, "blocks")) == 1
     assert stored_writes(store) == counting(range(6))

@@ -45,7 +45,7 @@ def test_the_duckdb_example_sees_each_committed_write_once(tmp_path, monkeypatch
     commit_writes(store, [*vr1(0, 1, 2), (T, "n1", "setd", "other", None, 9)])
     compact(store, keep_from=T + 2)
     commit_writes(store, vr1(2, 3))
-    store.write_block({Series("setd", "vr1"): make_writes(time=[T + 4], node=["n1"], int=[4])})
+    store.write_blocks({Series("setd", "vr1"): make_writes(time=[T + 4], node=["n1"], int=[4])})
     rows = pa.table(duck.sql(example("sql")))
     assert rows["time"].cast(pa.int64()).to_pylist() == [T + 1, T + 2, T + 3]
     assert rows.drop_columns("time").to_pydict() == {"node": ["n1"] * 3, "vr1": [1, 2, 3]}

@@ -13,6 +13,7 @@ from retroscope.api.database import Database
 from retroscope.blockstore import coverage, vouching
 from retroscope.blockstore.compaction import compact
 from retroscope.blockstore.files import StoreError
+from retroscope.blockstore.merging import Budget
 from retroscope.blockstore.store import Store
 from retroscope.blockstore.writes import Series
 from retroscope.rql.errors import UnknownName
@@ -182,8 +183,8 @@ class World:
         if self.retains and self.is_sound:  # an event that comes after retention has passed it is a gap
             self._ingest(faults=False)
         keep_from = self.now - self.rng.choice([1000, 6000][self.is_sound :]) * MS if self.retains else None
-        thorough, grace_ns = self.rng.random() < 0.5, self.rng.choice([0, 10**12])
-        self._with_faults(lambda: compact(self.writer, thorough=thorough, keep_from=keep_from, grace_ns=grace_ns))
+        budget, grace_ns = self.rng.choice([None, Budget(2, 20)]), self.rng.choice([0, 10**12])
+        self._with_faults(lambda: compact(self.writer, budget=budget, keep_from=keep_from, grace_ns=grace_ns))
 
     def _delete_a_manifest(self):
         # One whose commit was broken off before it was named is like a commit that never happened.

@@ -17,8 +17,15 @@ POLL_S = 0.05
 class Watch:
     """Iterate for updates, of which there is at least one a second. It begins at the watermark as it is when made."""
 
-    def __init__(self, store: Store, snapshot: Callable[[], Snapshot], text: str, halt: Control | None = None) -> None:
-        self._control = Control.under(halt)
+    def __init__(
+        self,
+        store: Store,
+        snapshot: Callable[[], Snapshot],
+        text: str,
+        halt: Control | None = None,
+        on_end: Callable[[], object] = bool,
+    ) -> None:
+        self._control, self._on_end = Control.under(halt), on_end
         watcher = Watcher(store, text, self._control, now=store.clock())
         self._updates = self._poll(watcher, store, snapshot)
         self._first = next(self._updates, None)
@@ -51,3 +58,5 @@ class Watch:
                 time.sleep(POLL_S)
         except Halted:
             return
+        finally:
+            self._on_end()
