@@ -12,10 +12,11 @@ import pyarrow as pa
 
 from retroscope.blockstore.block import Block, text_bytes_of, trimmed
 from retroscope.blockstore.cutting import fullness
+from retroscope.blockstore.forgetting import Forgetting
 from retroscope.blockstore.manifest import Manifest, written_at
 from retroscope.blockstore.merging import Budget, all_merges, tiered_merges
 from retroscope.blockstore.reader import Damage, Reader
-from retroscope.blockstore.retention import forgetting, kept_state, with_promises_of, writers_in
+from retroscope.blockstore.retention import kept_state, with_promises_of, writers_in
 from retroscope.blockstore.snapshot import Snapshot
 from retroscope.blockstore.states import delete_stale_states
 from retroscope.blockstore.store import Store
@@ -51,7 +52,7 @@ def compact(
 
     With `keep_from`, the history before that time gives way to the state at it, whatever the budget.
     """
-    snapshot = store.snapshot()
+    began, snapshot = store.clock(), store.snapshot()
     horizon = snapshot.ledger.horizon
     if _awaits_manifests(snapshot):  # their writes could no longer find their place in what was folded
         keep_from = None
@@ -72,7 +73,8 @@ def compact(
         for group, cutoff in [(old, keep_from), *((group, None) for group in merges)]:
             while group:
                 reader = Reader(store, dataclasses.replace(snapshot, blocks=tuple(group)), "whole")
-                kept, count = {} if cutoff is None else kept_state(reader, cutoff), len(fresh)
+                kept = {} if cutoff is None else kept_state(reader, Forgetting(snapshot.ledger, cutoff, now=began))
+                count = len(fresh)
                 for writes in itertools.chain([kept], _rewritten(reader, EARLIEST if cutoff is None else cutoff)):
                     fresh += (with_promises_of(reader.snapshot, block) for block in store.write_blocks(writes))
                 if not reader.damage:
@@ -165,7 +167,10 @@ def _publish(
     sound = [name for name in now.manifests if name not in now.damaged]
     if retired or len(sound) > 1:
         blocks = [block for block in now.blocks if block.name not in retired] + fresh
-        ledger = now.ledger if keep_from is None else forgetting(now.ledger, keep_from, writers, now=store.clock())
+        ledger = now.ledger
+        if keep_from is not None:
+            nodes = {node for block in blocks for part in block.parts for node in part.nodes}
+            ledger = Forgetting(ledger, keep_from, now=store.clock()).ledger(writers, nodes)
         earlier = {old for name in sound if (manifest := _manifest(store, name)) for old in manifest.replaces}
         store.publish(blocks, ledger, [*sound, *now.replaced, *sorted(earlier.difference(now.replaced))[-_REMEMBERED:]])
     return True

@@ -1,9 +1,8 @@
-"""What is kept of the history before a cut-off: the state at it, and the runs that still matter."""
+"""What is kept of the writes before a cut-off: the state at it."""
 
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections import Counter
 from collections.abc import Container, Mapping
 from typing import Any
 
@@ -12,20 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from retrolog.spool import ABANDONED_AFTER_S
 from retroscope.blockstore.block import Block
-from retroscope.blockstore.coverage import state_of
 from retroscope.blockstore.expiry import Births
-from retroscope.blockstore.ledger import Ledger
+from retroscope.blockstore.forgetting import Forgetting
 from retroscope.blockstore.lives import births_of, edges_of
 from retroscope.blockstore.reader import Reader
 from retroscope.blockstore.snapshot import Snapshot
-from retroscope.blockstore.states import Slot, state_before, whole_writes
+from retroscope.blockstore.states import Slot, last_places, state_before, whole_writes
 from retroscope.blockstore.values import labels_of, storable, values_of
-from retroscope.blockstore.vouching import doubts
 from retroscope.blockstore.writes import (
     EARLIEST,
-    FOREVER,
     LABEL,
     SCHEMA,
     Change,
@@ -40,16 +35,17 @@ from retroscope.blockstore.writes import (
 )
 
 
-def kept_state(reader: Reader, cutoff: int) -> dict[Series, pa.Table]:
+def kept_state(reader: Reader, forgetting: Forgetting) -> dict[Series, pa.Table]:
     """The reader must have the view "whole"."""
     histories, ledger = reader.snapshot.histories, reader.snapshot.ledger
+    cutoff, alive = forgetting.horizon, forgetting.possibly_alive
     births = births_of(edges_of(ledger, {run.node for run in ledger.runs.values()}, now=None))
     values, writers = reader.viewing("values"), reader.viewing("writers")
     states = {}
     for series in (series for series in histories if series.log is not None):
         has_changes = "change" in histories[series].columns
         if (state := state_before(values if has_changes else reader, series, cutoff)) is not None:
-            states[series] = _without_ended_runs(state, ledger, cutoff)
+            states[series] = _without_departed_nodes(_without_ended_runs(state, alive), forgetting.departed)
     in_use = _keys_in_use(list(states.values()))
     kept = {}
     for series, state in states.items():
@@ -58,7 +54,7 @@ def kept_state(reader: Reader, cutoff: int) -> dict[Series, pa.Table]:
             in_life = state_before(values, series, cutoff, births=births)
             kept[series] = _as_changes(kept[series], in_life, births, whole_writes(values, series, cutoff - 1))
             if "run" in histories[series].columns:
-                last_writes = _without_ended_runs(state_before(writers, series, cutoff), ledger, cutoff)
+                last_writes = _without_ended_runs(state_before(writers, series, cutoff), alive)
                 kept[series] = _with_writers(kept[series], last_writes)
     return kept
 
@@ -74,49 +70,22 @@ def writers_in(kept: Mapping[Series, pa.Table]) -> set[str]:
     return {run for table in kept.values() if "run" in table.column_names for run in labels_of(table, "run") if run}
 
 
-def forgetting(ledger: Ledger, horizon: int, writers: Container[str], *, now: int) -> Ledger:
-    """Drop what no longer bears on any time from the horizon on. Doubt that may still stand there is kept."""
-    standing = [
-        doubt.gap
-        for doubt in doubts(ledger, now=now)
-        if doubt.gap.cause != "edges" and (doubt.lingers_until if doubt.gap.lingers else doubt.gap.end) >= horizon
-    ]
-    # A restart ends the gap that an earlier run left, so a node in doubt keeps all its runs.
-    flawed = {gap.node for gap in standing if gap.lingers}
-    runs, forgotten, floors = {}, Counter(ledger.forgotten_runs), dict[str, int]()
-    for name, run in sorted(ledger.runs.items(), key=lambda entry: entry[1].last_seen, reverse=True):
-        floor, last_sign = floors.get(run.node, horizon), max(run.spans[-1].until, ledger.sent.get(name, (0, 0))[1])
-        # What a run wrote counts as alive for as long as a run that overlaps it is.
-        is_current = last_sign >= horizon or state_of(ledger, run, now=now) == "live"
-        # The last segment of a silent run stays in the spool for a while, and would be stored again.
-        is_current |= not (run.has_ended or run.feed) and now - run.heard_at <= 2 * ABANDONED_AFTER_S * 10**9
-        if run.node in flawed or is_current or run.started < floor <= run.last_seen:
-            runs[name], floors[run.node] = run, min(floor, run.started)
-        elif name in writers and run.last_seen >= floor:  # it may have hidden a value of a run that is kept
-            runs[name] = run
-        elif not run.forked:
-            forgotten[run.node] += 1
-    scopes = {replace(gap, end=0, is_retired=False) for gap in standing}
-    unheard = {gap.source for gap in standing if gap.cause == "unheard"}
-    return replace(
-        ledger,
-        runs=runs,
-        gaps=tuple(gap for gap in ledger.gaps if replace(gap, end=0) in scopes or horizon <= gap.end < FOREVER),
-        horizon=horizon,
-        forgotten_runs=dict(forgotten),
-        sent={name: stamps for name, stamps in ledger.sent.items() if name in runs or stamps[1] >= horizon},
-        expected={name: gap for name, gap in ledger.expected.items() if name in unheard},
-    )
-
-
-def _without_ended_runs(state: pa.Table, ledger: Ledger, cutoff: int) -> pa.Table:
+def _without_ended_runs(state: pa.Table, alive: Container[str]) -> pa.Table:
     """A write that another run has overwritten is kept while its own run lives, to show that the two share a name."""
     if "run" not in state.column_names:
         return state
-    alive = {None, *(name for name, run in ledger.runs.items() if run.last_seen >= cutoff or not run.has_ended)}
-    is_kept = np.array([name in alive for name in labels_of(state, "run")])
-    _, from_end = np.unique(slots_of(state)[::-1], return_index=True)
-    is_kept[len(state) - 1 - from_end] = True
+    is_kept = np.array([name is None or name in alive for name in labels_of(state, "run")])
+    is_kept[last_places(slots_of(state))] = True
+    return state.filter(is_kept)
+
+
+def _without_departed_nodes(state: pa.Table, departed: set[str]) -> pa.Table:
+    """The last write stays, and the last with a key, so that the variable is still known for what it is."""
+    nodes = column_of(state, "node")
+    is_departed = pc.is_in(nodes.dictionary, pa.array(departed, pa.string())).to_numpy(zero_copy_only=False).copy()
+    is_departed[nodes.indices.to_numpy()[has_value(state)]] = False
+    is_kept = ~is_departed[nodes.indices.to_numpy()]
+    is_kept[last_places(slots_of(state, ["key"]) > 0)] = True
     return state.filter(is_kept)
 
 
@@ -134,8 +103,7 @@ def _without_finished_keys(state: pa.Table, in_use: pa.Array) -> pa.Table:
     if "key" not in state.column_names or state["key"].null_count:
         return state
     is_kept = pc.is_in(column_of(state, "key").cast(pa.string()), in_use).to_numpy(zero_copy_only=False).copy()
-    _, from_end = np.unique(column_of(state, "node").indices.to_numpy()[::-1], return_index=True)
-    is_kept[len(state) - 1 - from_end] = True
+    is_kept[last_places(slots_of(state, ["node"]))] = True
     return state.filter(is_kept)
 
 

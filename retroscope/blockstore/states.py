@@ -10,10 +10,12 @@ import hashlib
 import zlib
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from retroscope.blockstore.expiry import Births, Expirer
 from retroscope.blockstore.reader import Reader
@@ -138,15 +140,20 @@ def _replay(
     return state
 
 
-def last_of_each(writes: pa.Table, names: Sequence[str] = ("node", "key", "run")) -> pa.Table:
-    slots = slots_of(writes, names)
+def last_places(slots: NDArray[Any]) -> NDArray[np.int64]:
+    """Return, in ascending order, where each distinct number stands last."""
+    slots = slots.astype(np.int64, copy=False)
     count = int(slots.max(initial=0)) + 1
     if count > 4 * len(slots):
         distinct, slots = np.unique(slots, return_inverse=True)
         count = len(distinct)
     last = np.full(count, -1)
     np.maximum.at(last, slots, np.arange(len(slots)))
-    state = writes.take(np.sort(last[last >= 0]))
+    return np.sort(last[last >= 0])
+
+
+def last_of_each(writes: pa.Table, names: Sequence[str] = ("node", "key", "run")) -> pa.Table:
+    state = writes.take(last_places(slots_of(writes, names)))
     if "text" in state.column_names:  # or the state would carry every text that was ever written
         at = state.column_names.index("text")
         state = state.set_column(at, "text", without_unused_labels(column_of(state, "text")))

@@ -33,6 +33,7 @@ class Doubt(NamedTuple):
     restarted_at: int = FOREVER  # from then on, a variable without keys that the node never had is known to be unset
     is_restated: bool = False  # by `restarted_at` the run had written all its values again, with their keys
     reported_until: int = EARLIEST  # for a source that is still reporting: all that it did by this true time is stored
+    run_id: str | None = None  # the run that it is derived from; a declared gap has none
 
 
 def gaps(ledger: Ledger, *, now: int) -> list[Gap]:
@@ -91,7 +92,8 @@ class _Sources:
         if gap.lingers or gap.end == FOREVER:
             last = gap.start if gap.end == FOREVER else gap.end
             for retirement in self._retirements.get(gap.node or gap.source, ()):
-                if last < retirement.before:
+                # Retention declares the silence of runs that it forgets, and a retirement writes off all ended runs.
+                if last < (retirement.at if gap.cause == "silent" else retirement.before):
                     return _until(doubt, retirement.at)
         return doubt
 
@@ -122,7 +124,7 @@ class _Sources:
 
     def written_off(self, doubt: Doubt, run_id: str) -> Doubt:
         run = self._ledger.runs.get(run_id)
-        return _until(doubt, self._retired_at.get((run_id, run.frames if run else 0), FOREVER))
+        return _until(doubt._replace(run_id=run_id), self._retired_at.get((run_id, run.frames if run else 0), FOREVER))
 
     def outlived_retirements(self) -> Iterator[Doubt]:
         """A retirement unsets the values that were stored then. If more frames come, those were the wrong ones."""

@@ -206,10 +206,11 @@ def test_retention_that_drops_nothing_sets_no_horizon(store):
 
 
 def test_retention_forgets_only_the_runs_and_gaps_that_no_longer_matter(store):
-    def run(node, until, closed=True):
-        return Run(node, 0, (Span(0, 0, 0, until),), frozenset(["log"]), closed=closed)
+    def run(node, until, closed=True, started=0):
+        return Run(node, started, (Span(0, 0, started, until),), frozenset(["log"]), closed=closed)
 
-    runs = {"over": run("a", 2), "going": run("a", 3), "crashed": run("b", 1, closed=False), "restart": run("b", 2)}
+    runs = {"over": run("a", 2), "going": run("a", 3), "crashed": run("b", 1, closed=False)}
+    runs["restart"] = run("b", 2, started=2)
     store.commit({}, Ledger(runs, gaps=(Gap("overflow", 0, 2), Gap("clock", 0, 3))))
     compact(store, keep_from=3)
     ledger = store.snapshot().ledger
