@@ -215,6 +215,12 @@ class Plan:
         return bool(self.timed) or self.reads_runs
 
     @property
+    def starts_lean(self) -> bool:
+        """Whether a start state may leave out the keys that have been unset."""
+        forgets_keys = self.finishing is not None and self.finishing.forgets_nodes and not self.looks_back
+        return forgets_keys or not self.query.per_key
+
+    @property
     def stops_at_limit(self) -> bool:
         """A WATCH counts its rows itself, since it may have to read the past again."""
         return self.purpose == "answer" and self.query.stops_at_limit

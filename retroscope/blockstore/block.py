@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,18 @@ import pyarrow.parquet as pq
 from msgspec import Struct
 
 from retroscope.blockstore.files import Files
-from retroscope.blockstore.writes import LABEL, SCHEMA, Series, column_of, has_value, times_of, without_unused_labels
+from retroscope.blockstore.writes import (
+    FOREVER,
+    LABEL,
+    SCHEMA,
+    Series,
+    column_of,
+    has_value,
+    last_places,
+    slots_of,
+    times_of,
+    without_unused_labels,
+)
 
 CHUNK_ROWS = 1 << 17
 BLOCK_BYTES = 32 << 20  # of keys, texts and packed values, once they are decoded
@@ -50,6 +61,7 @@ class Part(Struct, frozen=True, omit_defaults=True):
     magnitude_bits: int = 0  # no number in it is further from zero than 2 to this power
     all_keyed: bool = False  # it is known to have no write without a key
     longest_ttl_ns: int | None = None  # every value in it is known to expire within this long
+    ended_keys: int = 0  # those whose last write is an unset, or has expired by the part's last time
 
     @property
     def series(self) -> Series:
@@ -82,7 +94,7 @@ class Block(Struct, frozen=True):
 def encode_block(name: str, writes: Mapping[Series, pa.Table]) -> tuple[Block, pa.Buffer]:
     """Lay out tables that are in time order and not empty."""
     tables = {series: trimmed(table) for series, table in writes.items()}
-    pieces = {series: list(_chunked(table)) for series, table in tables.items()}
+    pieces = {series: _chunked(table) for series, table in tables.items()}
     sink = pa.BufferOutputStream()
     with pq.ParquetWriter(
         sink,
@@ -158,15 +170,21 @@ def trimmed(table: pa.Table) -> pa.Table:
     return pa.table(columns)
 
 
-def _chunked(table: pa.Table) -> Iterator[pa.Table]:
-    # Each chunk has its own dictionary of keys, which only a long chunk pays for.
-    if "key" in table.column_names or len(table) <= CHUNK_ROWS:
-        yield table
-        return
+def _chunked(table: pa.Table) -> list[pa.Table]:
+    if len(table) <= CHUNK_ROWS:
+        return [table]
     times = times_of(table)
     edges = np.unique(np.r_[np.searchsorted(times, times[::CHUNK_ROWS]), len(times)])
-    for start, end in itertools.pairwise(edges):
-        yield trimmed(table[start:end]) if "text" in table.column_names else table[start:end]
+    chunks = [table[start:end] for start, end in itertools.pairwise(edges)]
+    if {"key", "text"}.isdisjoint(table.column_names):
+        return chunks
+    chunks = list(map(trimmed, chunks))
+    # Each chunk has its own dictionary of keys, which only a long chunk pays for if the same ones keep coming.
+    return [table] if sum(map(_count_keys, chunks)) > 2 * _count_keys(table) else chunks
+
+
+def _count_keys(table: pa.Table) -> int:
+    return len(column_of(table, "key").dictionary) if "key" in table.column_names else 0
 
 
 def _file_rows(series: Series, table: pa.Table) -> pa.Table:
@@ -198,11 +216,22 @@ def _part(series: Series, table: pa.Table, chunks: list[Chunk]) -> Part:
         tuple(names),
         tuple(table["node"].chunk(0).dictionary.to_pylist()),
         tuple(chunks),
-        len(table["key"].chunk(0).dictionary) if "key" in names else 0,
+        _count_keys(table),
         int(min(magnitude, 2**1024)).bit_length(),
         "key" in names and not table["key"].null_count,
         _longest_ttl_ns(table),
+        _count_ended_keys(table),
     )
+
+
+def _count_ended_keys(table: pa.Table) -> int:
+    if "key" not in table.column_names:
+        return 0
+    last = table.take(last_places(slots_of(table, ["key"])))
+    is_ended = ~has_value(last)
+    if "ttl" in last.column_names:
+        is_ended |= times_of(last)[-1] - times_of(last) >= last["ttl"].fill_null(FOREVER).to_numpy()
+    return int(np.count_nonzero(is_ended & last["key"].is_valid().to_numpy()))
 
 
 def _longest_ttl_ns(table: pa.Table) -> int | None:

@@ -17,7 +17,7 @@ from retroscope.blockstore.forgetting import Forgetting
 from retroscope.blockstore.lives import births_of, edges_of
 from retroscope.blockstore.reader import Reader
 from retroscope.blockstore.snapshot import Snapshot
-from retroscope.blockstore.states import Slot, last_places, state_before, whole_writes
+from retroscope.blockstore.states import Slot, state_before, whole_writes
 from retroscope.blockstore.values import labels_of, storable, values_of
 from retroscope.blockstore.writes import (
     EARLIEST,
@@ -27,6 +27,7 @@ from retroscope.blockstore.writes import (
     Series,
     column_of,
     has_value,
+    last_places,
     make_writes,
     merge_writes,
     slots_of,

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -47,8 +48,9 @@ def retire(store: Store, snapshot: Snapshot, names: Sequence[str], *, now: int) 
     gaps = tuple(Gap("damage", min(block.first, now - 1), now - 1, source=block.path) for block in lost)
     reader = Reader(store, replace(snapshot, blocks=tuple(block for block in snapshot.blocks if block not in lost)))
     writes = defaultdict[Series, list[pa.Table]](list)
+    state_at = functools.cache(lambda series, time: state_before(reader, series, time + 1, is_lean=True))
     for retirement in counts:
-        for series, table in _unsets(reader, retirement, births):
+        for series, table in _unsets(reader, state_at, retirement, births):
             writes[series].append(table)
             counts[retirement] += len(table)
     for damage in reader.damage.values():
@@ -72,10 +74,12 @@ def _retirement(snapshot: Snapshot, name: str, births: Births, now: int) -> Reti
     return Retirement(at, name, min(births[name][-1], at) if live else at, tuple(sorted(ended)), tuple(sorted(live)))
 
 
-def _unsets(reader: Reader, retirement: Retirement, births: Births) -> Iterator[tuple[Series, pa.Table]]:
+def _unsets(
+    reader: Reader, state_at: Callable[[Series, int], pa.Table | None], retirement: Retirement, births: Births
+) -> Iterator[tuple[Series, pa.Table]]:
     node, at = retirement.name, retirement.at
     for series, history in reader.snapshot.histories.items():
-        if series.log is None or node not in history.nodes or (state := state_before(reader, series, at + 1)) is None:
+        if series.log is None or node not in history.nodes or (state := state_at(series, at)) is None:
             continue
         state = with_labels(state, "node", [node])
         ended = _ended_writers(reader, series, retirement) if retirement.live else {}

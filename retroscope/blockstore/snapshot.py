@@ -38,6 +38,10 @@ class History:
         self.longest_ttl_ns = None if None in ttls else max(ttl or 0 for ttl in ttls)
         self.magnitude_bits = max(part.magnitude_bits for _, part in parts)
 
+    def standing_writes(self, *, is_lean: bool) -> int:
+        """Estimate how many with keys a start state holds."""
+        return max((at.part.keys - is_lean * at.part.ended_keys) * len(at.part.nodes) for at in self.chunks)
+
     def _count_before(self, time: int) -> int:
         return bisect_left(self.chunks, time, key=lambda at: at.chunk.first)
 

@@ -1,4 +1,4 @@
-"""Start states: the writes that stand at some time, one for each node and key, unsets included.
+"""Start states: the writes that stand at some time, one for each node and key.
 
 A state is saved under a digest of the chunks before it. A late event changes the digest, so nothing has to be
 invalidated, and a saved state can be deleted at any time. The same goes for what look-backs have carried to a border.
@@ -10,13 +10,12 @@ import hashlib
 import zlib
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import msgspec
-import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from retroscope.blockstore.block import trimmed
 from retroscope.blockstore.expiry import Births, Expirer
 from retroscope.blockstore.reader import Reader
 from retroscope.blockstore.snapshot import Snapshot
@@ -28,6 +27,7 @@ from retroscope.blockstore.writes import (
     column_of,
     concat_writes,
     has_value,
+    last_places,
     make_writes,
     slots_of,
     times_of,
@@ -37,6 +37,8 @@ from retroscope.blockstore.writes import (
 
 Slot = tuple[str, str | None]  # a node and a key
 
+_SMALL_STATE_ROWS = 1 << 20
+
 
 def state_before(
     reader: Reader,
@@ -45,10 +47,13 @@ def state_before(
     borders: Sequence[int] = (),
     pause: Callable[[], object] = bool,
     births: Births | None = None,
+    *,
+    is_lean: bool = False,
 ) -> pa.Table | None:
     """Return the writes that stand just before `time`, in order of time; None if there are none.
 
-    One that has expired stands as its unset. A reader that sees runs gets the last write of each run.
+    One that has expired stands as its unset. A reader that sees runs gets the last write of each run. A *lean* state
+    has an unset only where that is its node's last write, so its size follows the live keys.
 
     The states at the shard `borders` on the way are shared with later calls, in any process. `pause` is called at each,
     and may raise to end the work. With `births`, a node's sets begin from nothing at each of these times.
@@ -58,8 +63,11 @@ def state_before(
         return None
     births = births if births and "change" in history.columns else {}
 
+    folding = _Folding(reader, series, births, is_lean and history.keys > 0)
+    suffix = f"_{reader.view}" * (reader.view != "values") + "_lean" * folding.is_lean
+
     def path_at(border: int) -> str:
-        return _path(reader.snapshot, series, border, births) + f"_{reader.view}" * (reader.view != "values")
+        return _path(reader.snapshot, series, border, births) + suffix
 
     passed = [border for border in borders if history.first < border <= time]
     state, since = None, EARLIEST
@@ -68,15 +76,15 @@ def state_before(
             since = border
             break
     for border in passed:
-        if border > since:
+        # A large state is saved seldom, or states that keep growing would take room in the square of their size.
+        due_rows = 0 if state is None else len(state) - _SMALL_STATE_ROWS
+        if border > since and sum(at.chunk.rows for at in history.between(since, border - 1)) >= due_rows:
             pause()
-            state, since = _advance(reader, series, state, since, border, births), border
+            state, since = folding.advance(state, since, border), border
             if state is not None and not reader.damage:
                 save_table(reader.store, path_at(border), state)
-    state = _advance(reader, series, state, since, time, births) if since < time else state
-    if state is None or "ttl" not in state.column_names:
-        return state
-    return last_of_each(Expirer().apply(state, time - 1))
+    state = folding.advance(state, since, time) if since < time else state
+    return None if state is None else _expired(state, time - 1)
 
 
 def whole_writes(reader: Reader, series: Series, time: int, borders: Sequence[int] = ()) -> dict[Slot, int]:
@@ -115,41 +123,46 @@ def carried_path(snapshot: Snapshot, mark: str, time: int) -> str:
     return f"carried/{mark}_{time}_{_digest([block.name for block in snapshot.blocks if block.first < time])}"
 
 
-def _advance(
-    reader: Reader, series: Series, state: pa.Table | None, start: int, before: int, births: Births
-) -> pa.Table | None:
-    chunks = reader.snapshot.histories[series].between(start, before - 1)
-    hiding = {"key", "change"} if reader.view == "values" else {"key", "change", "run"}
-    if len(chunks) > 2 and not any(hiding.intersection(at.part.columns) for at in chunks):
-        # Most often every node writes again in the last chunks, and then the others need not be read.
-        recent = _replay(reader, series, None, max(start, chunks[-2].chunk.first), before, births)
-        if recent is not None and set(labels_of(recent, "node")).issuperset(n for at in chunks for n in at.part.nodes):
-            return last_of_each(recent if state is None else concat_writes([state, recent]))
-    return _replay(reader, series, state, start, before, births)
+class _Folding(NamedTuple):
+    reader: Reader
+    series: Series
+    births: Births
+    is_lean: bool
+
+    def advance(self, state: pa.Table | None, start: int, before: int) -> pa.Table | None:
+        chunks = self.reader.snapshot.histories[self.series].between(start, before - 1)
+        hiding = {"key", "change"} if self.reader.view == "values" else {"key", "change", "run"}
+        if len(chunks) > 2 and not any(hiding.intersection(at.part.columns) for at in chunks):
+            # Most often every node writes again in the last chunks, and then the others need not be read.
+            recent = self._replay(None, max(start, chunks[-2].chunk.first), before)
+            nodes = {node for at in chunks for node in at.part.nodes}
+            if recent is not None and nodes.issubset(labels_of(recent, "node")):
+                return self._fold(state, [recent], before - 1)
+        return self._replay(state, start, before)
+
+    def _replay(self, state: pa.Table | None, start: int, before: int) -> pa.Table | None:
+        waiting, rows = list[pa.Table](), 0
+        for tables in self.reader.scan([self.series], start, before - 1):
+            writes = tables[self.series]
+            # First alone, so that little is left to copy.
+            waiting.append(writes if "change" in writes.column_names else last_of_each(writes))
+            # A fold copies the state, so a large one waits for as many writes.
+            if (rows := rows + len(writes)) >= (0 if state is None else len(state)):
+                state, waiting, rows = self._fold(state, waiting, int(times_of(writes)[-1])), [], 0
+        return self._fold(state, waiting, before - 1) if waiting or state is not None else None
+
+    def _fold(self, state: pa.Table | None, later: list[pa.Table], until: int) -> pa.Table:
+        writes = concat_writes(later if state is None else [state, *later])
+        state = _fold_changes(writes, self.births) if "change" in writes.column_names else last_of_each(writes)
+        if not self.is_lean:
+            return state
+        is_kept = has_value(state := _expired(state, until))
+        is_kept[last_places(slots_of(state, ["node"]))] = True
+        return trimmed(state.filter(is_kept))
 
 
-def _replay(
-    reader: Reader, series: Series, state: pa.Table | None, start: int, before: int, births: Births
-) -> pa.Table | None:
-    for tables in reader.scan([series], start, before - 1):
-        writes = tables[series]
-        if not (has_changes := "change" in writes.column_names):
-            writes = last_of_each(writes)  # first alone, so that little is left to copy
-        writes = writes if state is None else concat_writes([state, writes])
-        state = _fold_changes(writes, births) if has_changes else last_of_each(writes)
-    return state
-
-
-def last_places(slots: NDArray[Any]) -> NDArray[np.int64]:
-    """Return, in ascending order, where each distinct number stands last."""
-    slots = slots.astype(np.int64, copy=False)
-    count = int(slots.max(initial=0)) + 1
-    if count > 4 * len(slots):
-        distinct, slots = np.unique(slots, return_inverse=True)
-        count = len(distinct)
-    last = np.full(count, -1)
-    np.maximum.at(last, slots, np.arange(len(slots)))
-    return np.sort(last[last >= 0])
+def _expired(state: pa.Table, until: int) -> pa.Table:
+    return last_of_each(Expirer().apply(state, until)) if "ttl" in state.column_names else state
 
 
 def last_of_each(writes: pa.Table, names: Sequence[str] = ("node", "key", "run")) -> pa.Table:

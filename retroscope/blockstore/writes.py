@@ -107,6 +107,18 @@ def slots_of(writes: pa.Table, names: Sequence[str] = ("node", "key")) -> NDArra
     return slots
 
 
+def last_places(slots: NDArray[Any]) -> NDArray[np.int64]:
+    """Return, in ascending order, where each distinct number stands last."""
+    slots = slots.astype(np.int64, copy=False)
+    count = int(slots.max(initial=0)) + 1
+    if count > 4 * len(slots):
+        distinct, slots = np.unique(slots, return_inverse=True)
+        count = len(distinct)
+    last = np.full(count, -1)
+    np.maximum.at(last, slots, np.arange(len(slots)))
+    return np.sort(last[last >= 0])
+
+
 def has_value(writes: pa.Table) -> NDArray[np.bool_]:
     """Tell which writes are not unsets."""
     found = np.zeros(len(writes), np.bool_)

@@ -138,3 +138,13 @@ def test_a_compaction_that_fails_leaves_no_blocks(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="no space"):
         compact(store)
     assert files_of(store, "blocks") == before
+
+
+@pytest.mark.parametrize(("keys", "chunks"), [(400_000, 4), (1000, 1)])
+def test_keys_that_do_not_recur_are_read_a_chunk_at_a_time(tmp_path, keys, chunks):
+    store, times = small_store(tmp_path, 1 << 20), np.arange(400_000)
+    key = pa.array(times % keys).cast(pa.string())
+    writes = make_writes(time=times, node=["a"] * len(times), key=key, int=times, ttl=np.full(len(times), 100))
+    store.commit({X: writes}, Ledger())
+    (part,) = store.snapshot().blocks[0].parts
+    assert (len(part.chunks), part.keys, part.ended_keys) == (chunks, keys, keys - 100)

@@ -5,10 +5,13 @@ import random
 import pytest
 
 from retroscope.blockstore.compaction import sweep
+from retroscope.blockstore.ledger import Ledger
+from retroscope.blockstore.states import state_before
 from retroscope.blockstore.store import Store
 from retroscope.blockstore.values import TRUE
+from retroscope.blockstore.writes import make_writes
 from tests.support.stored import commit_writes
-from tests.support.stores import counting, files_of, flip_byte, reader_of, small_store, standing, write
+from tests.support.stores import X, counting, files_of, flip_byte, reader_of, rows_of, small_store, standing, write
 
 A = ("a", None)
 
@@ -127,3 +130,25 @@ def test_states_equal_a_replay_as_late_events_arrive(tmp_path, seed, is_plain):
             held = expected.get((node, key))
             expected[node, key] = {value, *(held if isinstance(held, set) else ())} if change else value
         assert standing(reader_of(store), before, range(0, 60, 10)) == expected
+
+
+def test_a_lean_state_has_the_values_that_stand_and_each_nodes_last_write(tmp_path):
+    store = small_store(tmp_path)
+    times = range(100)
+    keys, nodes = [f"k{time // 2}" for time in times], ["a" if time < 50 else "b" for time in times]
+    # Each key is set. Then an even one is unset, and an odd one is set to expire.
+    values, ttls = [None if time % 4 == 1 else time for time in times], [7 if time % 4 == 3 else None for time in times]
+    store.commit({X: make_writes(time=times, node=nodes, key=keys, int=values, ttl=ttls)}, Ledger())
+    for _ in ("made", "loaded"):
+        lean = state_before(reader_of(store), X, 100, [30, 60, 100], is_lean=True)
+        assert rows_of(lean) == [(54, "a", "k23", None), (95, "b", "k47", 95), (99, "b", "k49", 99)]
+        assert len(lean["key"].chunk(0).dictionary) == 3
+    assert len(state_before(reader_of(store), X, 100, [30, 60, 100])) == 50
+
+
+def test_states_that_keep_growing_are_saved_ever_more_seldom(tmp_path, monkeypatch):
+    monkeypatch.setattr("retroscope.blockstore.states._SMALL_STATE_ROWS", 0)
+    store = small_store(tmp_path)
+    commit_writes(store, [write(time, time, key=str(time)) for time in range(512)])
+    assert len(standing(reader_of(store), 512, range(8, 512, 8))) == 512
+    assert len(files_of(store, "states")) <= 7

@@ -97,7 +97,7 @@ def test_a_store_that_cannot_be_written_is_carried_through_once(store, reads, mo
         raise PermissionError
 
     monkeypatch.setattr(Files, "publish", refuse)
-    monkeypatch.setattr("retroscope.workers.schedule.feeding.state_before", lambda *_: None)
+    monkeypatch.setattr("retroscope.workers.schedule.feeding.state_before", lambda *_, **__: None)
     assert {row["low"] for row in Database(store, shard_rows=10).query(EVER, 2).rows()} == {-7}
     assert reads.count(0) == 2  # by the first shard, and for the second
 

@@ -51,7 +51,10 @@ class Feeder:
         job, begin, pause = self._job, self._next, self._control.pause
         scan = reader.scan_shared if self._has_state else reader.scan
         if not self._has_state:
-            states = {each: state_before(reader, each, begin, job.borders, pause, births) for each in job.series}
+            states = {
+                each: state_before(reader, each, begin, job.borders, pause, births, is_lean=job.plan.starts_lean)
+                for each in job.series
+            }
             yield {each: state for each, state in states.items() if state is not None}, begin - 1
         self._has_state, self._next = True, end + 1
         for tables in scan(job.series, begin, end):

@@ -72,7 +72,7 @@ class Job:
     @cached_property
     def borders(self) -> list[int]:
         histories = [self.snapshot.histories[series] for series in self.series]
-        standing = sum(history.keys * len(history.nodes) for history in histories)
+        standing = sum(history.standing_writes(is_lean=self.plan.starts_lean) for history in histories)
         rows = self.request.shard_rows or max(SHARD_ROWS, capacity(_ROWS_FOR_EACH_STANDING_WRITE * standing))
         return shard_borders(((at.chunk.first, at.chunk.rows) for each in histories for at in each.chunks), rows)
 
