@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from retroscope.rql.tree import Var
 
@@ -25,6 +25,7 @@ class VariableFacts:
     magnitude: float = 0  # no number written to the variable is further from zero
     keys: int = 0  # it has at least this many keys; 0 for an unkeyed variable
     is_all_keyed: bool = False  # it is known to have no write without a key
+    writers: frozenset[str] = field(default=frozenset(), compare=False)  # the nodes that have written it
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,3 +33,4 @@ class Catalog:
     variables: Mapping[Var, VariableFacts]
     nodes: Mapping[str, frozenset[str]]  # for each log, the nodes that have opened it or written to it
     retired: frozenset[str] = frozenset()  # the nodes that have left NODES at some time
+    bygone: frozenset[str] = frozenset()  # the nodes whose runs retention has all dropped

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from dataclasses import replace
 
 from retroscope.rql.catalog import Catalog
@@ -45,7 +46,7 @@ def make_plan(
     numbers, shown = _sunk_items(planner, typed, purpose)
     # A row refuses an item named "why", and the state panel does not.
     why = planner.why(query.when, "why" if purpose == "answer" else "") if explains else None
-    nodes = tuple(sorted({node for log in query.logs for node in catalog.nodes[log] if node in query.nodes}))
+    nodes = _nodes_of(typed, catalog)
     exprs = [rewrite(expr, typer, RULES[:1])[0] for expr in typed.exprs]
     timed, bounds = planner.timed(), age_bounds(exprs, query.variables, nodes)
     outputs = [each for each in (condition, residual, *numbers, *shown, why, *timed) if each]
@@ -79,6 +80,20 @@ def make_plan(
         drops_retired=not (query.live or catalog.retired.isdisjoint(nodes)) and any(uses(e, {"nodes"}) for e in exprs),
         finishing=finishing(exprs[0], exprs[1:], catalog) if query.per_key else None,
     )
+
+
+def _nodes_of(query: Query, catalog: Catalog) -> tuple[str, ...]:
+    """AT LIVE NODES, leave out those that are alive at no time, as a fleet under ever new names has many.
+
+    One stays for each variable that they wrote, since a query has cuts from its first write on.
+    """
+    counts_runs = any(uses(expr, {"run"}) for expr in query.exprs)
+    bygone = catalog.bygone if query.live and not counts_runs else frozenset()
+    nodes = {node for log in query.logs for node in catalog.nodes[log] - bygone if node in query.nodes}
+    for variable in query.variables:
+        writers = sorted(catalog.variables[variable].writers & bygone)
+        nodes.update(itertools.islice((node for node in writers if node in query.nodes), 1))
+    return tuple(sorted(nodes))
 
 
 def _for_purpose(query: Query, purpose: Purpose) -> Query:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator
 
@@ -15,7 +16,7 @@ from retroscope.output.text import about, count, natural, printable, size
 from retroscope.rql.times import parse_time
 
 _MOST_LISTED = 100
-_STATE_STYLES = {"live": "green", "closed": "", "silent": "bold red"}
+_STATE_STYLES = {"silent": "bold red", "live": "green", "closed": ""}  # in the order in which nodes are listed
 
 
 def overview_parts(overview: Overview) -> Iterator[RenderableType]:
@@ -32,7 +33,7 @@ def overview_parts(overview: Overview) -> Iterator[RenderableType]:
     if rows:
         yield Group("", variables, *_more(len(rows), "variable"))
     nodes = _table("node", "runs", "started", "last seen")
-    for node in sorted(overview.nodes, key=_trouble_first)[:_MOST_LISTED]:
+    for node in itertools.islice(_trouble_first(overview.nodes), _MOST_LISTED):
         nodes.add_row(*_node(node))
     if overview.nodes:
         yield Group("", nodes, *_more(len(overview.nodes), "node"))
@@ -70,8 +71,16 @@ def _table(*headings: str, right: tuple[str, ...] = ()) -> Table:
     return table
 
 
-def _trouble_first(node: NodeOverview) -> tuple[bool, list[tuple[int, str]]]:
-    return bool(node.retired) or all(run.state != "silent" for run in node.runs), natural(node.name)
+def _trouble_first(nodes: list[NodeOverview]) -> Iterator[NodeOverview]:
+    """Then come the live nodes, which a list that is cut short must not lose among those of the past."""
+
+    def rank(node: NodeOverview) -> int:
+        if node.retired or not node.runs:
+            return len(_STATE_STYLES)
+        return min(list(_STATE_STYLES).index(run.state) for run in node.runs)
+
+    for _, alike in itertools.groupby(sorted(nodes, key=rank), rank):
+        yield from sorted(alike, key=lambda node: natural(node.name))
 
 
 def _node(node: NodeOverview) -> list[Text]:

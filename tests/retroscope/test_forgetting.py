@@ -8,6 +8,8 @@ from retrolog.frame import Loss
 from retroscope import QueryError
 from retroscope.blockstore.forgetting import SILENT_RUNS_KEPT
 from retroscope.blockstore.writes import FOREVER
+from retroscope.workers.control import Control
+from retroscope.workers.live.watcher import Watcher
 from tests.support.fleet import Fleet, at
 
 DAY = 86_400
@@ -120,3 +122,21 @@ def test_retention_changes_no_later_answer_or_verdict(tmp_path, monkeypatch, see
                 )
         answers.append(found)
     assert answers[1] == answers[0]
+
+
+def test_live_nodes_leave_out_those_whose_runs_are_all_forgotten_until_they_return(tmp_path):
+    fleet, live = Fleet(tmp_path), f"{X} AT LIVE NODES"
+    for node in "ab":
+        fleet.run(node, 0).close(1, x=1)
+    fleet.retain(DAY)
+    nobody = fleet.ask('SELECT COUNT(x) AS count, x["b"] AS own, RUN("b") AS runs FROM app AT LIVE NODES', DAY + 1)
+    assert ([(row["count"], row["own"], row["runs"]) for row in nobody.rows()], nobody.complete) == (
+        [(0, None, 1)],
+        True,
+    )
+    fleet.run("c", DAY + 1).send(DAY + 2, x=3)
+    watcher = Watcher(fleet.store, live, Control(), now=at(DAY + 2))
+    assert list(watcher.advance(fleet.store.snapshot(), at(DAY + 2)))[-1].nodes == ("a", "c")
+    fleet.run("b", DAY + 3).close(DAY + 4, x=2)
+    updates = watcher.advance(fleet.store.snapshot(), at(DAY + 30))
+    assert [row["x"] for update in updates for row in update.rows if row["x"]] == [{"b": 2}]

@@ -51,7 +51,8 @@ def hides_new_runs(job: Job, old: Snapshot, new: Snapshot) -> bool:
         return True
     known = Counter(run.node for name, run in before.runs.items() if name not in after.runs and not run.forked)
     unknown = Counter(after.forgotten_runs) - Counter(before.forgotten_runs) - known
-    return not unknown.keys().isdisjoint(job.plan.nodes)
+    nodes = job.plan.typer.catalog.nodes
+    return any(node in query.nodes and node in nodes[log] for node in unknown for log in query.logs)
 
 
 def _first_extra(store: Store, old: Snapshot, new: Snapshot, series: Series, start: int, until: int) -> int | None:

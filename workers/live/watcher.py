@@ -360,4 +360,4 @@ def _planned_from(job: Job, catalog: Catalog) -> object:
         for variable, facts in catalog.variables.items()
         if variable.log in query.logs
     }
-    return variables, [catalog.nodes.get(log) for log in query.logs], catalog.retired
+    return variables, [catalog.nodes.get(log) for log in query.logs], catalog.retired, query.live and catalog.bygone

@@ -22,10 +22,13 @@ def catalog_of(snapshot: Snapshot) -> Catalog:
             for column in history.columns:
                 types |= _TYPE_OF_COLUMN.get(column, Type(0))
             magnitude = 2.0**history.magnitude_bits if history.magnitude_bits < 1024 else math.inf
-            variables[Var(log, name)] = VariableFacts(types, magnitude, history.keys, history.is_all_keyed)
+            variables[Var(log, name)] = VariableFacts(
+                types, magnitude, history.keys, history.is_all_keyed, history.nodes
+            )
             nodes[log] |= history.nodes
     for run in snapshot.ledger.runs.values():
         for log in run.logs:
             nodes[log].add(run.node)
     retired = frozenset(each.name for each in snapshot.ledger.retirements if not each.live)
-    return Catalog(variables, {log: frozenset(names) for log, names in nodes.items()}, retired)
+    bygone = frozenset(snapshot.ledger.forgotten_runs) - {run.node for run in snapshot.ledger.runs.values()}
+    return Catalog(variables, {log: frozenset(names) for log, names in nodes.items()}, retired, bygone)
