@@ -25,7 +25,7 @@ from tests.support.strategies import random_trace
     ],
     indirect=["loops"],
 )
-def test_random_queries_on_random_traces(loops, seed, tmp_path, monkeypatch):
+def test_random_queries_on_random_traces(loops, thrifty, seed, tmp_path, monkeypatch):
     rng = random.Random(str(seed))
     trace = random_trace(rng.getrandbits(32), rng.choice([30, rng.randint(1, 30)]), is_wide=seed % 20 == 19)
     store = store_trace(tmp_path, trace, seed)
@@ -35,7 +35,6 @@ def test_random_queries_on_random_traces(loops, seed, tmp_path, monkeypatch):
         monkeypatch.setattr(rows, "VALUES_IN_FIRST_PAGE", rng.choice([1000, 1]))
         monkeypatch.setattr(planner, "FEW_NODES", rng.choice([16, 0]))
         monkeypatch.setattr(planner, "_LEAST_RUNNING_FOR_ROWS", rng.choice([65, 0]))
-        monkeypatch.setattr(search, "LEAST_KEYS_TO_FREE", 0)
         monkeypatch.setattr(evaluator, "_SPARE_ROWS", rng.choice([64, 1]))
         settings = {"workers": rng.randint(1, 3), "explain_match": rng.random() < 0.25}
         assert_agrees(store, text, expected(trace, text), shard_rows=rng.choice([1, 10, None]), **settings)

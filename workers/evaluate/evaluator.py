@@ -112,10 +112,28 @@ class Evaluator:
         program.peek.bind(self._arguments(), groups * self.steps_per_cut)(0, groups)
         return found
 
+    def blank_among(self, groups: Array) -> Array:
+        """Return those of the groups of which no look-back remembers anything."""
+        self.begin(self._scan.no_writes())
+        blank: Array = groups[self.memories.are_blank(groups)]
+        return blank
+
     def forget(self, groups: Array) -> None:
+        """Empty some blank groups, and take out their timers, which for an age may be a long way off."""
         for table in self._program.tables:
             if not table.is_scratch:
                 self._given[table.name][groups] = table.fill
+        heap = self._given["heap"]
+        timers = heap[3 : 3 * heap[0] + 3].reshape(-1, 3)
+        kept = timers[~np.isin(timers[:, 1], groups)]
+        heap[0], timers[: len(kept)] = len(kept), kept[np.lexsort((kept[:, 1], kept[:, 0]))]
+
+    def codes(self) -> list[Array]:
+        """Return the arrays that may hold the number of a text."""
+        given, program = self._given, self._program
+        texts = [np.atleast_1d(given[name]) for name, (kind, _) in program.constants.items() if kind is Kind.TEXT]
+        tables = [given[table.name] for table in program.tables if table.dtype is np.int64]
+        return [*texts, *tables, given["queue"], np.flatnonzero(given["lives"])]
 
     def begin(self, batch: Batch) -> None:
         scan, given, self._batch, self._at = self._scan, self._given, batch, 0

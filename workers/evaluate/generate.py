@@ -50,7 +50,7 @@ _GIVEN = (
     *("texts", "text_numbers", "text_order", "ordered_texts", "key_texts", "member_keys"),
     *("verdicts", "stops", "row", "readings", "ranks_in_order", "cause", "pause"),
 )
-_NAMESPACE = {
+NAMESPACE = {
     **vars(primitives),
     **vars(accumulators),
     **vars(objects),
@@ -58,7 +58,7 @@ _NAMESPACE = {
     **vars(timers),
     **vars(windows),
 }
-_NAMESPACE |= {"TRUE": TRUE, "FALSE": FALSE, "Overflow": Overflow, "rank_in": rank_in, "rank": rank}
+NAMESPACE |= {"TRUE": TRUE, "FALSE": FALSE, "Overflow": Overflow, "rank_in": rank_in, "rank": rank}
 
 
 class Program:
@@ -283,7 +283,7 @@ class Program:
 @functools.lru_cache(maxsize=256)
 def _loaded(text: str, is_native: bool) -> list[Loop]:
     """Plans of one shape have the same text, and so share what is compiled."""
-    namespace: dict[str, Any] = {**_NAMESPACE, "__source__": text}
+    namespace: dict[str, Any] = {**NAMESPACE, "__source__": text}
     exec(compile(text, "<generated loop>", "exec"), namespace)
     names = "sweep", "rebuild", "peek", "read"
     return [Loop(namespace[name], is_native=is_native and name != "read") for name in names]

@@ -19,7 +19,9 @@ from retroscope.workers.control import Control
 from retroscope.workers.evaluate.evaluator import Codes, Evaluator, Values, Verdicts
 from retroscope.workers.evaluate.generate import MATCHED, NO_CUT, UNMATCHED, Program
 from retroscope.workers.evaluate.objects import Fault
+from retroscope.workers.evaluate.sieve import sieve_program
 from retroscope.workers.scan.batch import Array, Batch, concat, ticks
+from retroscope.workers.scan.broadcast import Sieve
 from retroscope.workers.scan.merging import Scan
 from retroscope.workers.sinks.pages import Failure
 
@@ -27,6 +29,7 @@ BATCH_ROWS = 1 << 19
 _STEPS_IN_BATCH = 1 << 26  # so that a LIMIT, or the first row, need not wait long for a costly condition
 _STEPS_OF_AN_OBJECT = 100
 LEAST_KEYS_TO_FREE = 1 << 16
+LEAST_TEXT_BYTES_TO_FREE = 1 << 24
 
 # Freeing one large array teaches glibc to keep that much memory, not fetch fresh pages from Linux for every batch.
 np.empty(30 << 20, np.uint8)
@@ -51,9 +54,10 @@ class Cuts:
         return np.flatnonzero(self.verdicts[self.first :] == MATCHED) + self.first
 
     def counts(self, start: int = 0, end: int | None = None) -> tuple[int, int]:
-        """Return how many cuts these events end, and how many of them match."""
-        verdicts = self.verdicts[max(start, self.first) : end]
-        return int(np.count_nonzero(verdicts)), int(np.count_nonzero(verdicts == MATCHED))
+        """Return how many cuts these events end, with those spared at their times, and how many of them match."""
+        verdicts, times = (each[max(start, self.first) : end] for each in (self.verdicts, self.time))
+        spared = int(self.scan.spared.between(times[0], times[-1])) if len(times) else 0
+        return int(np.count_nonzero(verdicts)) + spared, int(np.count_nonzero(verdicts == MATCHED))
 
     def numbers(self, events: Array) -> list[Values]:
         """Return the plan's `numbers` at some cuts. Each call, here and of `shown`, must be for later ones."""
@@ -81,6 +85,7 @@ class Programs:
         self.residual = at_chosen_cuts([plan.residual])
         self.measured = at_chosen_cuts([number for number in plan.numbers if not number.step.is_native])
         self.shown = at_chosen_cuts([*plan.shown, plan.why])
+        self.sieve = sieve_program(plan)
 
     @cached_property
     def carrier(self) -> Programs:
@@ -104,12 +109,20 @@ class Search:
             Evaluator(each, scan, control.pause) if each else None
             for each in (programs.residual, programs.measured, programs.shown)
         )
+        self._sieve = self._parts = None
+        if sieve := programs.sieve:
+            self._parts = Evaluator(sieve.program, scan, control.pause)
+            self._sieve = Sieve(sieve.may_hold, sieve.own, sieve.shared, self._parts_at)
         self._carried_until: int | None = None
-        self._keys_kept = 0  # when finished ones were last freed
+        self._keys_kept = self._bytes_kept = 0  # when keys, and texts, were last freed
 
     @property
     def _followers(self) -> list[Evaluator]:
         return [each for each in (self._residual, self._measured, self._shown) if each]
+
+    @property
+    def _evaluators(self) -> list[Evaluator]:
+        return [each for each in (self._condition, self._parts, *self._followers) if each]
 
     def remember(self, carried: pa.Table, until: int) -> None:
         """Start from what `memories` gave at this time. The first writes to be fed are the start state there."""
@@ -152,15 +165,22 @@ class Search:
         # Before the start, the sinks may know a key that is finished here by the number that it had in another search.
         if until >= self._start:
             self._free_keys(until)
+        self._free_texts()
 
     def _batches(self, tables: Mapping[Series, pa.Table], until: int) -> Iterator[tuple[Batch, int]]:
         steps = self._condition.steps_per_cut + (
             _STEPS_OF_AN_OBJECT * self._residual.steps_per_cut if self._residual else 0
         )
-        for batch in self._scan.batches(tables, until, min(BATCH_ROWS, int(_STEPS_IN_BATCH // (steps + 1)) + 1)):
+        rows = min(BATCH_ROWS, int(_STEPS_IN_BATCH // (steps + 1)) + 1)
+        for batch in self._scan.batches(tables, until, rows, self._sieve):
             yield batch, int(batch.time[-1])
         if self._has_timers:
             yield self._scan.no_writes(), until
+
+    def _parts_at(self, batch: Batch) -> Array:
+        assert self._parts
+        found = self._parts.every_cut(self._scan.ranked(batch), int(batch.time[-1]))
+        return np.column_stack([each.codes for each in found.values])
 
     def _with_timers(self, batch: Batch, found: Verdicts) -> Batch:
         """Add an event for each cut that a timer made."""
@@ -177,18 +197,27 @@ class Search:
 
     def _free_keys(self, until: int) -> None:
         """Do so each time that the keys have doubled, so that it costs little for each."""
-        scan, finishing = self._scan, self._plan.finishing
-        count = len(scan.keys.numbers_by_text)
-        if not (finishing and finishing.forgets_nodes) or count < max(2 * self._keys_kept, LEAST_KEYS_TO_FREE):
+        scan, count = self._scan, len(self._scan.keys.numbers_by_text)
+        if count < max(2 * self._keys_kept, LEAST_KEYS_TO_FREE):
             return
-        keys, evaluators = scan.finished_keys(until), (self._condition, *self._followers)
-        for evaluator in evaluators if len(keys) else ():
-            keys = keys[evaluator.memories.are_blank(keys)]
+        keys, with_groups = scan.ended_keys(until), self._evaluators if self._plan.query.per_key else []
+        for evaluator in with_groups if len(keys) else ():
+            keys = evaluator.blank_among(keys)
         if len(keys):
             scan.forget(keys)
-            for evaluator in evaluators:
+            for evaluator in with_groups:
                 evaluator.forget(keys)
         self._keys_kept = count - len(keys)
+
+    def _free_texts(self) -> None:
+        """Keep those whose number is in some table, even if it means something else there. The tables bound them."""
+        texts = self._scan.texts
+        if texts.size_bytes <= max(2 * self._bytes_kept, LEAST_TEXT_BYTES_TO_FREE):
+            return
+        arrays = [array for each in self._evaluators for array in each.codes()] + self._scan.codes()
+        if len(unused := texts.other_than(arrays)):
+            texts.forget(unused)
+        self._bytes_kept = texts.size_bytes + sum(array.size for array in arrays)
 
     def _evaluated(self, found: Verdicts, until: int) -> Cuts:
         times, verdicts = found.time, found.verdicts

@@ -38,7 +38,8 @@ class Changes:
         values = objects.tolist()
         slots = zip(batch.variable.tolist(), batch.node.tolist(), batch.key.tolist(), strict=True)
         if _Edit not in set(map(type, values)):
-            standing.values.update(zip(slots, values, strict=True))
+            for slot, value in dict(zip(slots, values, strict=True)).items():
+                self._put(slot, value)
             yield batch
             return
         start = members = 0
@@ -52,6 +53,12 @@ class Changes:
                 objects[at] = standing[slot]
                 members += len(objects[at])
             else:
-                standing.apply(slot, None, value)
+                self._put(slot, value)
         yield batch[start:]
         objects[start:] = None
+
+    def _put(self, slot: tuple[int, int, int], value: Any) -> None:
+        if value is None:
+            self._standing.values.pop(slot, None)
+        else:
+            self._standing.values[slot] = value

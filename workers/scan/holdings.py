@@ -42,11 +42,11 @@ def hold(rows: Array, width: int, key: int, slot: int, code: int, time: int) -> 
     rows[key * width], rows[place] = time, (rows[place] | bit) ^ (bit if code == MISSING else 0)
 
 
-def is_finished(rows: Array, width: int, key: int, time: int, rest_ns: int) -> Any:
+def is_empty(rows: Array, width: int, key: int) -> Any:
     held = 0
     for place in range(key * width + 1, (key + 1) * width):
         held |= rows[place]
-    return held == 0 and time - rows[key * width] > rest_ns
+    return held == 0
 
 
 @Loop

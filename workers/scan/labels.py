@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from retroscope.workers.scan.batch import Array
 
 _ARROW_GAIN = 4
+_BYTES_BESIDES = 128  # of a text's characters
 
 
 class Labels:
@@ -21,7 +22,9 @@ class Labels:
         self.numbers_by_text = dict(zip(self.texts, itertools.count()))
         self._array = pa.array([], pa.string())
         self._order = self._ascending = np.empty(0, np.int64)
+        self._is_in_order = False
         self._free: list[int] = []
+        self.size_bytes = 0  # about, of those that came after the first
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -29,21 +32,33 @@ class Labels:
     def number(self, text: str) -> int:
         return int(self._looked_up([text])[0])
 
-    def forget(self, numbers: list[int]) -> None:
-        """Let other texts have these numbers. This is not for labels that are put in order."""
-        for number in numbers:
+    def other_than(self, arrays: Iterable[Array]) -> Array:
+        """Return the numbers in use that are in none of these arrays, which may also hold any other integers."""
+        is_other = np.ones(len(self.texts), np.bool_)
+        is_other[self._free] = False
+        for array in arrays:
+            is_other[array[(array >= 0) & (array < len(is_other))]] = False
+        return np.flatnonzero(is_other)
+
+    def forget(self, numbers: Array) -> None:
+        """Let other texts have these numbers."""
+        listed = numbers.tolist()
+        self.size_bytes -= _size_bytes([self.texts[number] for number in listed])
+        for number in listed:
             del self.numbers_by_text[self.texts[number]]
             self.texts[number] = None
-        self._free += numbers
-        self._array = self._array[:0]
+        self._free += listed
+        self._array = pa.array([], pa.string())
+        self._ascending, self._is_in_order = self._ascending[~np.isin(self._ascending, numbers)], False
 
     def in_order(self) -> tuple[Array, Array]:
         """Return each text's place in order of code point, and the texts' numbers in that order."""
-        if len(self._order) < len(self.texts):
+        if not self._is_in_order:
             # Python's sort takes the texts that are in order already as one run.
-            numbers = [*self._ascending.tolist(), *range(len(self._order), len(self.texts))]
-            self._ascending = np.array(sorted(numbers, key=self.texts.__getitem__))
-            self._order = np.argsort(self._ascending)
+            numbers = [*self._ascending.tolist(), *self.other_than([self._ascending]).tolist()]
+            self._ascending = np.array(sorted(numbers, key=self.texts.__getitem__), np.int64)
+            self._order, self._is_in_order = np.zeros(len(self.texts), np.int64), True
+            self._order[self._ascending] = np.arange(len(numbers))
         return self._order, self._ascending
 
     def numbers(self, distinct: pa.Array) -> Array:
@@ -58,6 +73,8 @@ class Labels:
     def _looked_up(self, texts: list[str]) -> Array:
         numbers = self.numbers_by_text
         fresh = [text for text in dict.fromkeys(texts) if text not in numbers]
+        self.size_bytes += _size_bytes(fresh)
+        self._is_in_order &= not fresh
         if fresh and self._free:
             self._array = self._array[:0]
         while fresh and self._free:
@@ -66,3 +83,7 @@ class Labels:
         numbers.update(zip(fresh, itertools.count(len(self.texts))))
         self.texts += fresh
         return np.fromiter(map(numbers.__getitem__, texts), np.int32, len(texts))
+
+
+def _size_bytes(texts: list[str]) -> int:
+    return sum(map(len, texts)) + _BYTES_BESIDES * len(texts)

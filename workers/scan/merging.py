@@ -12,13 +12,14 @@ from retroscope.blockstore.lives import Edge
 from retroscope.blockstore.writes import EARLIEST, FOREVER, Series
 from retroscope.rql.physical import Kind, Plan
 from retroscope.workers.jit import Loop
-from retroscope.workers.scan.batch import MISSING, Array, Batch, capacity, constant, grown, ticks
-from retroscope.workers.scan.broadcast import Broadcaster
+from retroscope.workers.scan.batch import MISSING, NO_KEY, Array, Batch, capacity, constant, grown, ticks
+from retroscope.workers.scan.broadcast import NONE_SPARED, Broadcaster, Sieve
 from retroscope.workers.scan.changes import Changes
 from retroscope.workers.scan.decoding import decode
 from retroscope.workers.scan.labels import Labels
 from retroscope.workers.scan.lives import Edges, Unsetter
 from retroscope.workers.scan.members import Members
+from retroscope.workers.scan.pairs import Pairs
 
 _MERGED_ROWS = 1 << 17  # at a time, so that the copies stay in the processor's cache
 _UNNUMBERED = -1
@@ -31,7 +32,8 @@ class Scan:
         self.texts = Labels(plan.nodes)  # so that a node's number is also the code of its name
         self.keys = keys
         self.is_sparse = plan.is_sparse  # a sink must ask here, since the exact plan may differ from its own
-        self.members = Members(keys.texts)
+        self._pairs = Pairs(plan, keys.texts) if any(each.by_pair for each in plan.inputs) else None
+        self.members = self._pairs or Members(keys.texts)
         self._node_numbers = dict(self.texts.numbers_by_text)
         self._key_texts = np.array([MISSING])
         # The starts and ends of runs before `begin` make no cuts, so one cut there brings the look-backs up to date.
@@ -42,7 +44,8 @@ class Scan:
         self._unsetter = Unsetter(plan) if plan.query.live else None
         self._changes = Changes()
         self._broadcaster = Broadcaster(plan) if plan.query.per_key else None
-        self._has_pairs = any(each.by_pair for each in plan.inputs)
+        self.spared = NONE_SPARED  # of the latest batch
+        self.unkeyed_later = 0  # at least so many writes without a key follow those that it is given next
         self._until = EARLIEST - 1
         self.set_edges([])
         self.edges = self._all_edges  # those since the batch before, up to the end of the latest
@@ -81,19 +84,29 @@ class Scan:
             return self._broadcaster.unfinished(time)
         return np.arange(int(self._first_write <= time))
 
-    def finished_keys(self, time: int) -> Array:
-        return self._broadcaster.finished(time) if self._broadcaster else np.empty(0, np.int64)
+    def ended_keys(self, time: int) -> Array:
+        """Return the keys that, as far as the scan knows, are now the same as keys that were never written."""
+        if self._pairs:
+            return self.keys.other_than([np.array([NO_KEY]), self._pairs.keys_with_values()])
+        if self._broadcaster and self._broadcaster.frees_keys:
+            return self.keys.other_than([np.array([NO_KEY]), self._broadcaster.unfinished(time)])
+        return np.empty(0, np.int64)
 
     def forget(self, keys: Array) -> None:
-        """Let new keys have the numbers of these finished ones."""
-        assert self._broadcaster
-        self._broadcaster.forget(keys)
-        self.keys.forget(keys.tolist())
+        """Let new keys have the numbers of these ended ones."""
+        self.keys.forget(keys)
         self._key_texts[keys[keys < len(self._key_texts)]] = _UNNUMBERED
         if self.is_sparse:
             self.members.forget(keys)
 
-    def batches(self, tables: Mapping[Series, pa.Table], until: int, rows: int) -> Iterator[Batch]:
+    def codes(self) -> list[Array]:
+        """Return the arrays that may hold the number of a text."""
+        standing = self._broadcaster.codes() if self._broadcaster else []
+        return [np.arange(len(self._plan.nodes)), self._all_edges.nodes, self._key_texts, *standing]
+
+    def batches(
+        self, tables: Mapping[Series, pa.Table], until: int, rows: int, sieve: Sieve | None = None
+    ) -> Iterator[Batch]:
         """Take the next writes, which are all that there are up to `until`."""
         reads = ((each, tables.get(Series(each.variable.log, each.variable.name))) for each in self._plan.inputs)
         parts = [decode(table, read, self._node_numbers, self.texts, self.keys) for read, table in reads if table]
@@ -101,13 +114,23 @@ class Scan:
         first, last = np.searchsorted(self._ticks, (max(self._ticked, self._first_write - 1), until), "right")
         self._ticked = max(self._ticked, until)
         parts = [part for part in (*parts, ticks(self._ticks[first:last])) if len(part)]
+        if self._broadcaster:
+            unkeyed = sum(len(part) - int(np.count_nonzero(part.key)) for part in parts)
+            self._broadcaster.budget.unkeyed_to_come = unkeyed + self.unkeyed_later
         for merged in self._with_unsets(_merged(parts, rows), until, rows):
             for batch in self._changes.resolve(merged):
-                for each in self._broadcaster.broadcast(batch, len(self.keys), rows) if self._broadcaster else [batch]:
-                    yield self._placed(each)
+                if self._broadcaster:
+                    for each, self.spared in self._broadcaster.broadcast(batch, len(self.keys), rows, sieve):
+                        yield self._placed(each)
+                else:
+                    yield from map(self._placed, self._pairs.ranked(batch) if self._pairs else [batch])
 
     def no_writes(self) -> Batch:
-        return self._placed(ticks(np.empty(0, np.int64)))
+        return self._placed(replace(ticks(np.empty(0, np.int64)), rank=np.empty(0, np.int32)))
+
+    def ranked(self, batch: Batch) -> Batch:
+        """Give each event of a sparse plan its node's place in its key."""
+        return replace(batch, rank=self.members.rank(batch, batch.key, self.groups)) if self.is_sparse else batch
 
     def _with_unsets(self, batches: Iterator[Batch], until: int, rows: int) -> Iterator[Batch]:
         if self._unsetter is None:
@@ -125,9 +148,7 @@ class Scan:
             batch = replace(
                 batch, code=np.where(is_object & (batch.code != MISSING), np.arange(len(batch)), batch.code)
             )
-        if self._has_pairs or self.is_sparse:
-            batch = replace(batch, rank=self.members.rank(batch, self.groups_of(batch), self.groups))
-        return batch
+        return self.ranked(batch)
 
 
 def _merged(parts: list[Batch], rows: int) -> Iterator[Batch]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
+import numpy as np
 import pyarrow as pa
 
 from retroscope.blockstore.expiry import Expirer
@@ -13,6 +14,7 @@ from retroscope.blockstore.states import state_before
 from retroscope.blockstore.writes import Series, times_of, with_labels
 from retroscope.workers.control import Control
 from retroscope.workers.evaluate.search import Cuts, Programs, Search
+from retroscope.workers.scan.batch import Array
 from retroscope.workers.scan.labels import Labels
 from retroscope.workers.scan.merging import Scan
 from retroscope.workers.schedule.job import Job
@@ -35,6 +37,7 @@ class Feeder:
         edges = job.edges_in(reader.snapshot)
         self._scan.set_edges(edges)
         births = births_of(edges) if job.plan.query.live else {}
+        unkeyed = self._unkeyed_chunks(reader, end)
         for stored, until in self._writes(reader, end, births) if end >= self._next else ():
             self._control.pause()
             expired = (
@@ -44,7 +47,17 @@ class Feeder:
             observe(read)
             key = job.request.key if job.plan.query.per_key else None
             tables = read if key is None else {each: with_labels(read[each], "key", [key]) for each in read}
+            self._scan.unkeyed_later = int(unkeyed[unkeyed[:, 0] > until, 1].sum())
             yield from self.search.feed(tables, until)
+
+    def _unkeyed_chunks(self, reader: Reader, end: int) -> Array:
+        """Return the first time and the rows of each chunk to come of which every write goes to every key."""
+        plan, histories = self._job.plan, reader.snapshot.histories
+        unkeyed = [histories[each] for each in self._job.series if each in histories and not histories[each].keys]
+        chunks = (at for history in unkeyed if plan.query.per_key for at in history.between(self._next, end))
+        nodes = set(plan.nodes)
+        whole = [at.chunk for at in chunks if at.chunk.last <= end and nodes.issuperset(at.part.nodes)]
+        return np.array([(chunk.first, chunk.rows) for chunk in whole], np.int64).reshape(-1, 2)
 
     def _writes(self, reader: Reader, end: int, births: dict[str, list[int]]) -> Iterator[tuple[Tables, int]]:
         """Yield the start state and then the writes, each with the time up to which they reach."""

@@ -48,10 +48,10 @@ class EpisodeDetector:
 
     def pieces(self, cuts: Cuts) -> Pieces:
         """An episode that lies wholly in the batch is left out if it is too short."""
-        room, (examined, matched) = (capacity(cuts.scan.groups),), cuts.counts()
+        room, (_, matched) = (capacity(cuts.scan.groups),), cuts.counts()
         self._latest, self._since = grown(self._latest, room, NO_CUT), grown(self._since, room)
         self._current = grown(self._current, room, OPEN)
-        table, (events, piece_of) = np.empty((examined, _COLUMNS), np.int64), np.empty((2, matched), np.int64)
+        table, (events, piece_of) = np.empty((len(cuts.time), _COLUMNS), np.int64), np.empty((2, matched), np.int64)
         state = self._latest, self._since, self._current
         table = table[
             : _follow(cuts.first, len(cuts.time), cuts.verdicts, cuts.group, cuts.time, *state, table, events, piece_of)

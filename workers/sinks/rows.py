@@ -58,7 +58,8 @@ class RowSink:
         examined = []
         if self._plan.stops_at_limit:
             ends = np.flatnonzero(cuts.verdicts[start : np.searchsorted(cuts.time, times[-1], "right")]) + start
-            examined = np.searchsorted(cuts.time[ends], times, "right").tolist()
+            spared = cuts.scan.spared.between(cuts.time[start], times)
+            examined = (np.searchsorted(cuts.time[ends], times, "right") + spared).tolist()
         return Matches(Rows(cells), failures, examined)
 
     def _contenders(self, cuts: Cuts) -> Array:

@@ -33,7 +33,7 @@ class StretchSink:
             return
         room, (examined, matched) = (capacity(cuts.scan.groups),), cuts.counts()
         self._latest, self._current = grown(self._latest, room, NO_CUT), grown(self._current, room, _NONE)
-        table, found = np.empty((examined, _COLUMNS), np.int64), np.empty((3, matched), np.int64)
+        table, found = np.empty((len(cuts.time), _COLUMNS), np.int64), np.empty((3, matched), np.int64)
         given = cuts.verdicts, cuts.group, cuts.time, self._summary.every_ns or 0, self._latest, self._current
         count = _follow(cuts.first, len(cuts.time), *given, table, *found)
         heads, _, starts, counts, matched_ns, lasts = table[:count].T

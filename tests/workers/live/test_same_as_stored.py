@@ -19,13 +19,13 @@ from retroscope.rql.errors import QueryError
 from retroscope.rql.syntax.parser import parse
 from retroscope.rql.times import format_time
 from retroscope.workers.control import Control
-from retroscope.workers.evaluate import search
 from retroscope.workers.live import reported
 from retroscope.workers.live.watcher import Watcher
 from tests.support.live import believed, name_of
 from tests.support.searches import scaled
 from tests.support.stored import commit_writes
 from tests.support.strategies import BEGINNING, MS, queries, traces
+from tests.support.thrift import thrift
 
 
 def watchable(text, trace):
@@ -84,7 +84,7 @@ def test_watch_gives_the_stored_rows(grace_ns, kept_rows, trace, seed, late_shar
 
     with (
         tempfile.TemporaryDirectory() as folder,
-        mock.patch.object(search, "LEAST_KEYS_TO_FREE", 0),
+        thrift(),
         mock.patch.object(reported, "KEPT_ROWS", kept_rows),
     ):
         store = Store.open(
