@@ -5,10 +5,10 @@ from __future__ import annotations
 from retroscope.rql.errors import QueryError
 from retroscope.rql.physical import Plan
 
-MOST_STEPS = 5 * 10**9
+MOST_STEPS = 10**10
 STEPS_OF_A_COPY = 50  # to give one key one write; to test whether it needs that write takes one
 STEPS_FOR_EACH_WRITE = 5000  # work within this grows only as the store does, and is never refused
-_TRIAL = 5  # the rest is estimated once one such part of the limit is spent
+_TRIAL = 10  # the rest is estimated once one such part of the limit is spent
 
 
 class Budget:
