@@ -37,6 +37,18 @@ def test_the_work_of_quantifiers():
         assert f"steps at every cut, and the limit is {most:.0e}:" in refusal.value.message
 
 
+def test_the_work_of_unkeyed_writes():
+    most = stated("Estimated work of unkeyed writes under `PER KEY`, in one shard")
+    keyed = [write(at, 10**6, key=f"k{at}") for at in range(20_000)]
+    database = database_of([*keyed, *(write(20_000 + at, at, variable="y") for at in range(20_000))])
+    text = "SELECT x FROM log PER KEY WHEN EXISTS n IN NODES : (x[n] < y[n])"
+    with pytest.raises(QueryError, match="20,000 keys and 20,000 such writes of y") as refusal:
+        database.query(text).rows()
+    assert f"the limit is {most:.0e}: narrow the range" in refusal.value.message
+    assert database.query(f"{text} AND MIN(x) < MAX(y)").cuts_examined == 20_000 + 20_000**2
+    assert len(database.query("SELECT x FROM log PER KEY WHEN MAX(y) > 5 LIMIT 3").rows()) == 3
+
+
 def test_a_product():
     def query(squarings, last):
         squares = ", ".join(f"a{at} * a{at} AS a{at + 1}" for at in range(squarings))

@@ -13,10 +13,11 @@ from retroscope.blockstore.ledger import Ledger, Run, Span
 from retroscope.blockstore.store import Store
 from retroscope.blockstore.writes import Series, make_writes
 from retroscope.rql import planner
+from retroscope.rql.errors import QueryError
 from retroscope.workers.control import Control
 from retroscope.workers.evaluate import search
 from retroscope.workers.live.watcher import Watcher
-from retroscope.workers.scan import merging, pairs
+from retroscope.workers.scan import budget, merging, pairs
 from retroscope.workers.schedule import feeding
 from retroscope.workers.sinks import rows
 from tests.support.engine import assert_agrees, expected, store_trace
@@ -65,7 +66,13 @@ def churning_trace(rng):
         time += rng.choice([0, 1, 1, 2, 5])
         node, key = NODES[step % 3] if step < 3 else rng.choice(NODES), f"k{rng.randint(step // 3, step // 3 + 2) % 13}"
         text = f"t{rng.randrange(30)}"
-        values = {"x": rng.randint(0, 4), "role": text, "peers": rng.choice(NODES), "y": rng.randint(0, 4), "vote": text}
+        values = {
+            "x": rng.randint(0, 4),
+            "role": text,
+            "peers": rng.choice(NODES),
+            "y": rng.randint(0, 4),
+            "vote": text,
+        }
         for name in values if step < 3 else rng.sample(sorted(values), 2):
             slot = node, "a", name, None if name in ("y", "vote") else key
             value = None if slot[3] is None and step >= 3 and rng.random() < 0.15 else values[name]
@@ -211,3 +218,18 @@ def test_keys_that_cannot_match_are_not_given_the_unkeyed_writes(tmp_path, monke
     result = Database(store).query(f"SELECT x, y FROM log PER KEY WHEN {when}")
     assert [(row["key"], row["y"]["a"]) for row in result.rows()] == [("k0", at) for at in range(1994, 2000)]
     assert (result.cuts_examined, sum(events)) == (2000 + 2000 * 2000, 4000)
+
+
+def test_only_a_stored_query_is_refused_for_its_keys_times_its_writes(tmp_path, monkeypatch):
+    monkeypatch.setattr(budget, "MOST_STEPS", 10**6)
+    live, text = Feed(tmp_path), "SELECT x FROM log PER KEY WHEN EXISTS n IN NODES : (x[n] < y[n]) ON TIME 0 TO 9000"
+    unkeyed = [(2 + at / 1000, 0, "a", None, "y") for at in range(400)]
+    live.move(10, *((1, 1, "a", f"k{at}") for at in range(400)), *unkeyed)
+    database = Database(live.store, patience_s=0)
+    with pytest.raises(QueryError, match="400 keys and 400 such writes of y"):
+        database.query(text).rows()
+    updates = list(Watcher(live.store, text, Control(), now=live.now).advance(live.store.snapshot(), live.now))
+    assert updates[-1].cuts_examined == 400 + 400 * 400
+    # Few keys make the work a small multiple of the writes, however many those are.
+    live.move(11, *((1, 1, "a", f"k{at}", "few") for at in range(90)))
+    assert database.query(text.replace("x", "few")).cuts_examined == 90 + 90 * 400

@@ -2,8 +2,8 @@
 
 WHEN is split into parts that read only keyed variables, parts that read no keyed one, and the arithmetic and logic that
 join them. In `MAX(commit) - MAX(version) > 100`, with a keyed `version`, each key's *own* part is `MAX(version)`, and
-`MAX(commit)` and 100 are *shared*. A loop works out the parts before any write is copied, with the unkeyed writes as one
-more key. The test is then `shared[0] - own[key] > shared[1]`.
+`MAX(commit)` and 100 are *shared*. A loop works out the parts before any write is copied, with the unkeyed writes as
+one more key. The test is then `shared[0] - own[key] > shared[1]`.
 
 A side of an AND that cannot be split in this way is left out, so the test may pass where WHEN fails, never the reverse.
 """

@@ -41,7 +41,9 @@ class Sieve(NamedTuple):
     may_hold: Callable[[Array, int, Array], Any]
     own: int  # how many parts of each kind there are
     shared: int
-    parts: Callable[[Batch], Array]  # a row for each event; the last of its key and instant has the own, then the shared
+    parts: Callable[
+        [Batch], Array
+    ]  # a row for each event; the last of its key and instant has the own, then the shared
 
 
 class Spared(NamedTuple):

@@ -91,8 +91,12 @@ def _enter(begin: int, end: int, entries: Array, ranks: Array, slots: int) -> No
         ranks[place], ranks[place + 1] = entries[2 * at], entries[2 * at + 1]
 
 
+def home(pair: int, slots: int) -> int:
+    return ((pair ^ (pair >> 21)) * 0x5851F42D4C957F2D >> 32) & (slots - 1)
+
+
 def find(ranks: Array, slots: int, pair: int) -> int:
-    slot = ((pair ^ (pair >> 21)) * 0x5851F42D4C957F2D >> 32) & (slots - 1)
+    slot = home(pair, slots)
     while ranks[2 * slot] != pair and ranks[2 * slot] != FREE:
         slot = (slot + 1) & (slots - 1)
     return 2 * slot

@@ -120,7 +120,8 @@ class Scan:
         for merged in self._with_unsets(_merged(parts, rows), until, rows):
             for batch in self._changes.resolve(merged):
                 if self._broadcaster:
-                    for each, self.spared in self._broadcaster.broadcast(batch, len(self.keys), rows, sieve):
+                    for each, spared in self._broadcaster.broadcast(batch, len(self.keys), rows, sieve):
+                        self.spared = spared
                         yield self._placed(each)
                 else:
                     yield from map(self._placed, self._pairs.ranked(batch) if self._pairs else [batch])

@@ -8,13 +8,15 @@ from dataclasses import replace
 import numpy as np
 
 from retroscope.rql.physical import Plan, in_order, work
+from retroscope.workers.evaluate.primitives import prefetch
 from retroscope.workers.jit import Loop
-from retroscope.workers.scan.batch import TICK, Array, Batch, capacity, grown
-from retroscope.workers.scan.holdings import Holdings, hold
-from retroscope.workers.scan.members import FREE, Members, find
+from retroscope.workers.scan.batch import Array, Batch, capacity, constant, grown
+from retroscope.workers.scan.holdings import Holdings
+from retroscope.workers.scan.members import FREE, Members, find, home
 
 # So many ranks are given out before any is taken back. It is less where each cut or row visits all of them.
 LEAST_RANKS, LEAST_VISITED_RANKS = 1 << 16, 1 << 9
+_EVENTS_AHEAD = 16  # pairs come in any order, so each one's entry would otherwise be waited for
 
 
 class Pairs(Members):
@@ -40,24 +42,23 @@ class Pairs(Members):
                 begin, end = end, int(np.searchsorted(batch.time, batch.time[end], "right"))
                 self._give(batch, begin, end, end - begin, rank)
             self._events += end
+            self._holdings.fit(self.width)
+            self._holdings.take(replace(batch[:end], key=rank[:end], node=constant(0, end)))
             yield replace(batch[:end], rank=rank[:end])
             batch = batch[end:]
 
     def keys_with_values(self) -> Array:
         """Afterwards no other key has a rank."""
         self._take_back(0)
-        return self.ranks[self.ranks[:, 0] != FREE, 0] >> 32
+        return np.asarray(self.ranks[self.ranks[:, 0] != FREE, 0] >> 32)
 
     def _give(self, batch: Batch, begin: int, end: int, most: int, rank: Array) -> int:
         """Rank the events until `most` new pairs are not enough, and return where that was."""
-        count, free, holdings = int(self.counts[0]), self._free[:most], self._holdings
+        count, free = int(self.counts[0]), self._free[:most]
         spare = np.concatenate([free, np.arange(count, count + most - len(free))])
         self._make_room(most)
-        holdings.fit(int(spare[-1]) + 1)
         firsts = np.zeros(most + 1, np.int64)
-        columns = batch.time, batch.key, batch.node, batch.variable, batch.code
-        state = self.ranks, len(self.ranks), holdings.rows, holdings.width
-        end = _rank(begin, end, *columns, *state, spare, most, firsts, rank)
+        end = _rank(begin, end, batch.key, batch.node, self.ranks, len(self.ranks), spare, most, firsts, rank)
         if fresh := int(firsts[0]):
             given, events = spare[:fresh], firsts[1 : fresh + 1]
             self._total, self._free, self._order = self._total + fresh, self._free[fresh:], None
@@ -69,7 +70,7 @@ class Pairs(Members):
 
     def _take_back(self, unless_at_most: int) -> None:
         """Free the ranks of the pairs that have no values, unless there are too few of those to be worth it."""
-        is_held = self._holdings.rows[: self.counts[0], 1:].any(axis=1)
+        is_held = np.bitwise_or.reduce(self._holdings.rows[: self.counts[0], 1:], axis=1) != 0
         held = np.flatnonzero(is_held)
         if self._total - len(held) > unless_at_most:
             self._total, self._order, self.counts[0] = len(held), None, held.max(initial=-1) + 1
@@ -83,15 +84,10 @@ class Pairs(Members):
 def _rank(
     begin: int,
     end: int,
-    times: Array,
     keys: Array,
     nodes: Array,
-    variables: Array,
-    codes: Array,
     ranks: Array,
     slots: int,
-    rows: Array,
-    width: int,
     spare: Array,
     most: int,
     firsts: Array,
@@ -99,6 +95,8 @@ def _rank(
 ) -> int:
     """`firsts` gets the number of new pairs, and then the first event of each."""
     for at in range(begin, end):
+        soon = min(at + _EVENTS_AHEAD, end - 1)
+        prefetch(ranks, 2 * home(keys[soon] << 32 | nodes[soon], slots))
         pair = keys[at] << 32 | nodes[at]
         place = find(ranks, slots, pair)
         if ranks[place] == FREE:
@@ -108,6 +106,4 @@ def _rank(
             firsts[0] += 1
             firsts[firsts[0]] = at
         out[at] = ranks[place + 1]
-        if variables[at] != TICK:
-            hold(rows, width, ranks[place + 1], variables[at], codes[at], times[at])
     return end
