@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from retroscope.blockstore.writes import LABEL
+from retroscope.ingest.formats.batch import Indices
 from retroscope.ingest.formats.errors import BadCell, first_fault, refuse
 from retroscope.ingest.formats.rows import TOO_BIG
 
@@ -23,35 +24,42 @@ _ACCOUNTING = r"\([\d.]+\)|[\d.]+-"
 _OTHER_DIGITS = r"[-+－]?[^\P{Nd}0-9]+([.,．٫][^\P{Nd}0-9]+)?"
 _NO_VALUE = r"n/?a|null|none|nil|\\n|[-–—?]|#[a-z/0]+[!?]?"
 _EXACT_IN_FLOAT = 2**53
+_SHORT_INT = r"[-+]?(0|[1-9]\d{0,14})"
+_DRESSED = f"{_DECIMAL_COMMA}|{_GROUPED}|{_ACCOUNTING}|{_OTHER_DIGITS}"
+# A cell is of the first form that it matches, or of one more if it matches none.
+_FORMS = (_SHORT_INT, _INT, _ONE_GROUP, _FLOAT, _DECIMAL_COMMA, _BOOL, _NOT_FINITE, _DRESSED, _NO_VALUE)
+SHAPES = 3 * (len(_FORMS) + 1)
 
 
 class Typed(NamedTuple):
     kind: str  # a value column of `blockstore.writes.SCHEMA`
-    values: pa.ChunkedArray
     doubt: BadCell | None = None  # a cell that decided the type in a way that the user may not expect
 
 
-def type_column(texts: pa.ChunkedArray, separator: str) -> Typed:
-    """Type cells of which none is empty, or raise `BadCell`.
+def type_column(texts: pa.Array, separator: str) -> Typed:
+    """Type cells of which none is empty, or raise `BadCell`. The first cell of each of the `shapes` will do.
 
     Numbers in another dress are refused, since as text they would equal no number and a check would pass in silence.
     """
     cells = pc.replace_substring(texts, "−", "-")
     if _all(_match(cells, _INT)):
-        return Typed("int", _integers(cells))
+        refuse(_beyond(cells, 2**63 - 1, 2**63), cells, TOO_BIG)
+        return Typed("int")
     booleans = _match(cells, _BOOL)
     if _all(booleans):
-        return Typed("bool", _match(cells, "true"))
+        return Typed("bool")
     numbers = _match(cells, _FLOAT)
     plain = pc.or_(numbers, _match(cells, _NOT_FINITE)) if _any(numbers) else booleans
     if _all(plain):
-        return Typed("float", _floats(cells), _doubt_points(cells) if separator == ";" else None)
+        _check_floats(cells)
+        return Typed("float", _doubt_points(cells) if separator == ";" else None)
     # Spreadsheets that separate with semicolons do so because the comma is their decimal mark.
     if separator == ";" and _has_decimal_commas(cells):
         doubt = first_fault(_match(cells, _DECIMAL_COMMA), cells, "was read with a decimal comma")
-        return Typed("float", _floats(pc.replace_substring(cells, ",", ".")), doubt)
+        _check_floats(pc.replace_substring(cells, ",", "."))
+        return Typed("float", doubt)
     odd = pc.invert(plain)
-    dressed = _match(cells, f"{_DECIMAL_COMMA}|{_GROUPED}|{_ACCOUNTING}|{_OTHER_DIGITS}")
+    dressed = _match(cells, _DRESSED)
     if _all(pc.or_(plain, pc.or_(dressed, _match(cells, _NO_VALUE)))):
         refuse(dressed, texts, "is not a plain number. Write it like -1234.5: a decimal point, and no grouping")
         if _any(plain):
@@ -59,7 +67,45 @@ def type_column(texts: pa.ChunkedArray, separator: str) -> Typed:
             refuse(odd, texts, f"stands among {among}. Leave the cell empty if the row has no value for it")
     kind = "a number" if _any(numbers) else "a boolean"
     doubt = first_fault(odd, texts, f"is not {kind}, so the whole column was read as text") if _any(plain) else None
-    return Typed("text", texts.cast(LABEL), doubt)
+    return Typed("text", doubt)
+
+
+def shapes(texts: pa.Array) -> Indices:
+    """Number the cells, below `SHAPES`, so that `type_column` treats all those of one number alike."""
+    cells = pc.replace_substring(texts, "−", "-")
+    found = np.full(len(cells), 3 * len(_FORMS))
+    left = np.arange(len(cells))
+    for number, form in enumerate(_FORMS):
+        if not len(left):
+            break
+        matches = _match(cells, form)
+        chosen = matches.to_numpy(zero_copy_only=False)
+        if chosen.any():
+            found[left[chosen]] = 3 * number + _grades(cells.filter(matches), form)
+            cells, left = cells.filter(~chosen), left[~chosen]
+    return found
+
+
+def _grades(cells: pa.Array, form: str) -> Indices:
+    """Tell apart, as 0 to 2, the cells of one form that differ in what they fit or in their decimal mark."""
+    marks = []
+    if form == _INT:
+        marks = [_beyond(cells, _EXACT_IN_FLOAT, _EXACT_IN_FLOAT), _beyond(cells, 2**63 - 1, 2**63)]
+    elif form == _ONE_GROUP:
+        marks = [pc.match_substring(cells, ",")]
+    elif form in (_FLOAT, _DECIMAL_COMMA):
+        marks = [pc.is_inf(convert(cells, "float"))]
+    return sum((mark.to_numpy(zero_copy_only=False) for mark in marks), np.zeros(len(cells), np.int64))
+
+
+def convert(texts: pa.Array, kind: str) -> pa.Array:
+    """Turn cells into the integers, floats or booleans that `type_column` found their column to hold."""
+    if kind == "bool":
+        return _match(texts, "true")
+    cells = pc.replace_substring(texts, "−", "-")
+    if kind == "int":
+        return pc.ascii_ltrim(cells, "+").cast(pa.int64())
+    return pc.replace_substring(cells, ",", ".").cast(pa.float64())
 
 
 def spell_numbers(texts: pa.Array) -> bool:
@@ -67,36 +113,27 @@ def spell_numbers(texts: pa.Array) -> bool:
     return _all(_match(texts, _FLOAT))
 
 
-def _has_decimal_commas(cells: pa.ChunkedArray) -> bool:
+def _has_decimal_commas(cells: pa.Array) -> bool:
     """Tell whether all are numbers, and some comma among them cannot be one that groups thousands."""
     commas = _match(cells, _DECIMAL_COMMA)
     return _all(pc.or_(commas, _match(cells, _INT))) and _any(pc.and_not(commas, _match(cells, _ONE_GROUP)))
 
 
-def _doubt_points(cells: pa.ChunkedArray) -> BadCell | None:
+def _doubt_points(cells: pa.Array) -> BadCell | None:
     grouped = _match(cells, _ONE_GROUP)
     could_group = _all(pc.or_(grouped, _match(cells, _INT)))
     return first_fault(grouped, cells, "was read with a decimal point") if could_group else None
 
 
-def _integers(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    try:
-        return pc.ascii_ltrim(cells, "+").cast(pa.int64())
-    except pa.ArrowInvalid:
-        refuse(_beyond(cells, 2**63 - 1, 2**63), cells, TOO_BIG)
-        raise
-
-
-def _floats(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+def _check_floats(cells: pa.Array) -> None:
     rounded = pc.and_(_match(cells, _INT), _beyond(cells, _EXACT_IN_FLOAT, _EXACT_IN_FLOAT))
     refuse(rounded, cells, "would be rounded in a column of floats. Add .0 to allow that, or use JSON Lines")
     floats = cells.cast(pa.float64())
     overflowed = pc.and_not(pc.is_inf(floats), _match(cells, _NOT_FINITE))
     refuse(overflowed, cells, "is too large for a float. Correct it, or use JSON Lines to store it as text")
-    return floats
 
 
-def _beyond(integers: pa.ChunkedArray, above: int, below: int) -> pa.ChunkedArray:
+def _beyond(integers: pa.Array, above: int, below: int) -> pa.Array:
     """Mark the integers greater than `above` or less than `-below`. Compared as text, any length will do."""
     digits = pc.ascii_ltrim(integers, "+-")
     width = len(str(above))
@@ -104,13 +141,13 @@ def _beyond(integers: pa.ChunkedArray, above: int, below: int) -> pa.ChunkedArra
     return pc.or_(pc.greater(pc.binary_length(digits), width), pc.greater(pc.ascii_lpad(digits, width, "0"), limit))
 
 
-def _match(cells: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
+def _match(cells: pa.Array, pattern: str) -> pa.Array:
     return pc.match_substring_regex(cells, f"^(?:{pattern})$", ignore_case=True)
 
 
-def _all(marks: pa.ChunkedArray) -> bool:
+def _all(marks: pa.Array) -> bool:
     return bool(pc.all(marks).as_py())
 
 
-def _any(marks: pa.ChunkedArray) -> bool:
+def _any(marks: pa.Array) -> bool:
     return bool(pc.any(marks).as_py())

@@ -42,8 +42,10 @@ class Fields:
     def see(self, names: Iterable[str], place: int | None = None) -> None:
         """Take in the top-level fields of a header or a row."""
         new = dict.fromkeys(name for name in names if name not in self.names)
-        self.names.update(new)
-        self._usual += [name for name in new if any(_folded(name) in usual for usual in USUAL_NAMES.values())]
+        usual = [name for name in new if any(_folded(name) in usual for usual in USUAL_NAMES.values())]
+        self._usual += usual
+        # With --var a file may have any number of other fields, whose names serve only as suggestions.
+        self.names.update(dict.fromkeys(usual) if self.chosen and len(self.names) > MAX_VARIABLES else new)
         if not self.chosen and len(self.names) > MAX_VARIABLES + len(USUAL_NAMES):
             raise BadFile(
                 f"the file has more than {MAX_VARIABLES:,} variables. Choose some with --var, or move what varies "

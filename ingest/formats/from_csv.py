@@ -12,16 +12,18 @@ import pyarrow as pa
 from retroscope.ingest.formats.csv_reader import Header, MalformedRow, MisfitRow, find_header, read_rows
 from retroscope.ingest.formats.errors import BadFile, show
 from retroscope.ingest.formats.fields import ImportOptions, roles_among
-from retroscope.ingest.formats.lines import BATCH_CHARACTERS, read_lines
-from retroscope.ingest.formats.rows import Rows
+from retroscope.ingest.formats.lines import BATCH_CHARACTERS, MAX_LINE_CHARACTERS, read_lines
+from retroscope.ingest.formats.rows import Contents, RowCollector
 from retroscope.ingest.formats.text_cells import TextCollector, tidy
 
+_MAX_ROW_CHARACTERS = 4 * MAX_LINE_CHARACTERS  # its quoted cells may span lines
 
-def read_csv(file: BinaryIO, options: ImportOptions, advance: Callable[[int], None]) -> Rows:
-    collector = TextCollector(options)
+
+def read_csv(file: BinaryIO, rows: RowCollector, advance: Callable[[int], None]) -> Contents:
+    collector = TextCollector(rows)
     fields = collector.fields
     lines = read_lines(file, advance)
-    header = _header(lines, options)
+    header = _header(lines, rows.options)
     fields.see(filter(None, header.names), header.line)
     fields.require(fields.names, header.line)
     fields.refuse_repeats(header.names, header.line)
@@ -56,13 +58,25 @@ def _batches(lines: Iterable[str], header: Header) -> Iterator[tuple[list[int], 
     """Yield rows with a cell for each named column, and the line on which each starts."""
     numbers: list[int] = []
     batch: list[list[str]] = []
-    characters = 0
+    characters = row_characters = 0
+    row_start = header.line + 1
+
+    def counted() -> Iterator[str]:
+        nonlocal row_characters, row_start
+        for line_number, line in enumerate(lines, header.line + 1):
+            if not row_characters:
+                row_start = line_number
+            if (row_characters := row_characters + len(line)) > _MAX_ROW_CHARACTERS:
+                problem = f"the row is longer than {_MAX_ROW_CHARACTERS:,} characters"
+                raise BadFile(f"{problem}. Check that each quoted cell is closed", row_start)
+            yield line
+
     try:
-        for number, cells in read_rows(lines, header, skip_spaces=True):
+        for number, cells in read_rows(counted(), header, skip_spaces=True):
+            characters, row_characters = characters + row_characters, 0
             if cells:
                 numbers.append(number)
                 batch.append(cells)
-                characters += len("".join(cells)) + len(cells)
                 if characters >= BATCH_CHARACTERS:
                     yield numbers, batch
                     numbers, batch, characters = [], [], 0

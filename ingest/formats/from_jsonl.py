@@ -11,11 +11,12 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from retroscope.ingest.formats.batch import Indices
 from retroscope.ingest.formats.column_types import spell_numbers
 from retroscope.ingest.formats.errors import BadCell, BadFile, located, show
-from retroscope.ingest.formats.fields import Fields, ImportOptions
+from retroscope.ingest.formats.fields import Fields
 from retroscope.ingest.formats.lines import BATCH_CHARACTERS, read_lines
-from retroscope.ingest.formats.rows import Cells, Indices, RowCollector, Rows, python_values
+from retroscope.ingest.formats.rows import Cells, Contents, RowCollector, python_values
 
 Record = dict[str, Any]
 
@@ -26,10 +27,10 @@ _decode = msgspec.json.Decoder(Record).decode
 _decode_as_written = msgspec.json.Decoder(Record, float_hook=str).decode
 
 
-def read_jsonl(file: BinaryIO, options: ImportOptions, advance: Callable[[int], None]) -> Rows:
-    collector = RowCollector(options)
+def read_jsonl(file: BinaryIO, collector: RowCollector, advance: Callable[[int], None]) -> Contents:
     fields = collector.fields
     present: dict[str, None] = {}  # the paths asked for and found, and a sample of the others to suggest
+    quoted: dict[str, str | None] = {}  # by variable with texts: the first one, while all of them spell numbers
     for numbers, lines in _batches(read_lines(file, advance)):
         records = _records(numbers, lines, fields)
         places = np.array(numbers)
@@ -42,19 +43,21 @@ def read_jsonl(file: BinaryIO, options: ImportOptions, advance: Callable[[int], 
             with located(places, path):
                 roles[role] = _as_text(found[path], lines, path, role)
         try:
-            collector.add(places, roles, _written(records, found, fields, places))
+            collector.add(places, roles, written := _written(records, found, fields, places))
         except BadFile:
             # A time or node that no row has had so far is likelier a wrong option than a bad row.
             fields.require_time_and_node({**fields.names, **present}, numbers[0])
             raise
+        for name, cells in written.items():
+            if "text" in cells.values and quoted.get(name, "") is not None:
+                texts = cells.values["text"].dictionary
+                quoted[name] = quoted.get(name, show(texts[0].as_py())) if spell_numbers(texts) else None
     if fields.names:
         fields.require({**fields.names, **present})
-    rows = collector.finish("line")
-    for name, parts in rows.variables.items():
-        texts = [cells.values["text"].dictionary for cells in parts if "text" in cells.values]
-        if texts and all(map(spell_numbers, texts)):
-            rows.notes.append(f"{show(name)} has numbers in quotes, like {show(texts[0][0].as_py())}; they stay text")
-    return rows
+    contents = collector.finish("line")
+    for name in filter(quoted.get, contents.variables):
+        contents.notes.append(f"{show(name)} has numbers in quotes, like {quoted[name]}; they stay text")
+    return contents
 
 
 def _batches(lines: Iterable[str]) -> Iterator[tuple[list[int], list[str]]]:

@@ -10,34 +10,35 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from retroscope.blockstore.writes import FOREVER, LABEL, without_unused_labels
-from retroscope.ingest.formats.errors import BadCell, BadFile, cite, located, refuse, show
-from retroscope.ingest.formats.fields import ImportOptions
-from retroscope.ingest.formats.rows import TOO_BIG, Cells, Indices, RowCollector, Rows, python_values, valid
+from retroscope.ingest.formats.batch import Indices
+from retroscope.ingest.formats.errors import CANNOT_CAST, BadCell, BadFile, cite, located, refuse, show
+from retroscope.ingest.formats.parquet_batches import ParquetBatches
+from retroscope.ingest.formats.rows import TOO_BIG, Cells, Contents, RowCollector, python_values, valid
 from retroscope.ingest.formats.times import UNIT_NS
 
-BATCH_ROWS = 1 << 16
-# Batches that write a variable in every row share this, where each would else keep an index of its own.
-_EVERY_ROW = np.arange(BATCH_ROWS, dtype=np.int32)
+# Arrow passes on as text the failures to allocate that happen inside Parquet's reader and its codecs.
+_NO_MEMORY = re.compile(r"bad_alloc|out of memory|not enough memory|alloc(ation)? (of size \d+ )?(failed|error)", re.I)
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 _DAY_NS = 86_400 * 10**9
 _DAYS = range(-719_162, 2_932_897)  # of the years 1 to 9999, counted from 1970
 
 
-def read_parquet(file: BinaryIO, options: ImportOptions, advance: Callable[[int], None]) -> Rows:
+def read_parquet(file: BinaryIO, collector: RowCollector, advance: Callable[[int], None]) -> Contents:
     try:
-        parquet = pq.ParquetFile(file, pre_buffer=False, page_checksum_verification=True)
-        return _read(parquet, os.fstat(file.fileno()).st_size, options, advance)
+        return _read(ParquetBatches(file), os.fstat(file.fileno()).st_size, collector, advance)
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
+            raise MemoryError from None
         raise BadFile(f"the file cannot be read as Parquet ({cite(error)}). Write or copy it again") from None
 
 
-def _read(parquet: pq.ParquetFile, size_bytes: int, options: ImportOptions, advance: Callable[[int], None]) -> Rows:
-    collector = RowCollector(options)
+def _read(
+    parquet: ParquetBatches, size_bytes: int, collector: RowCollector, advance: Callable[[int], None]
+) -> Contents:
     fields = collector.fields
-    schema = parquet.schema_arrow
+    schema = parquet.schema
     paths = dict(_paths(schema))
     fields.see(name for name in schema.names if not _PANDAS_INDEX.fullmatch(name))
     fields.require(paths)
@@ -45,8 +46,7 @@ def _read(parquet: pq.ParquetFile, size_bytes: int, options: ImportOptions, adva
     variables = fields.variables()
     needed = {paths[field][0] for field in (*fields.roles.values(), *variables.values())}
     done, stated_rows = 0, parquet.metadata.num_rows
-    for batch in parquet.iter_batches(BATCH_ROWS, columns=sorted(needed)):
-        batch.validate(full=True)
+    for batch in parquet.read(needed):
         places = np.arange(done + 1, done + len(batch) + 1)
         roles, written = {}, {}
         for role, field in fields.roles.items():
@@ -111,13 +111,13 @@ def _refuse_far_dates(column: pa.Array) -> None:
 def _labels(column: pa.Array, role: str) -> pa.Array:
     try:
         return _texts(column)
-    except pa.ArrowException:
+    except CANNOT_CAST:
         advice = f"Name a field that holds text or a number with --{role}"
         raise BadCell(f"its type, {cite(column.type)}, cannot be a {role}. {advice}", 0) from None
 
 
 def _cells(column: pa.Array, places: Indices, field: str) -> Cells:
-    rows = _EVERY_ROW[: len(column)]
+    rows = np.arange(len(column), dtype=np.int32)
     if column.null_count:
         rows, column = rows[valid(column)], column.drop_null()
         places = places[rows]

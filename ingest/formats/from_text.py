@@ -13,10 +13,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from retroscope.ingest.formats.batch import Indices
 from retroscope.ingest.formats.errors import BadFile, BadInput, show
 from retroscope.ingest.formats.fields import Fields, ImportOptions
 from retroscope.ingest.formats.lines import BATCH_CHARACTERS, read_lines
-from retroscope.ingest.formats.rows import Indices, Rows, valid
+from retroscope.ingest.formats.rows import Contents, RowCollector, valid
 from retroscope.ingest.formats.text_cells import TextCollector, tidy
 
 _NODE = "node"  # the field that holds `node_name`
@@ -54,8 +55,8 @@ def _groups(pattern: str, options: ImportOptions) -> list[str]:
     return [_NODE, *names]
 
 
-def read_text(file: BinaryIO, options: ImportOptions, advance: Callable[[int], None]) -> Rows:
-    collector = TextCollector(options)
+def read_text(file: BinaryIO, rows: RowCollector, advance: Callable[[int], None]) -> Contents:
+    collector, options = TextCollector(rows), rows.options
     collector.fields.see(fields_of(options).names)
     matches = Counter(dict.fromkeys(options.patterns, 0))
     lines_read = skipped = first_skipped = 0

@@ -1,4 +1,8 @@
-"""Reads the files, and commits all that they hold at once."""
+"""Reads the files, and commits all that they hold at once.
+
+Every file is read and checked into a temporary file before the store is touched. The rows then pass in order of time,
+a bounded number at once, into blocks that no reader sees until one manifest names them all.
+"""
 
 from __future__ import annotations
 
@@ -8,28 +12,28 @@ import json
 import os
 import stat
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-import pyarrow as pa
-
+from retroscope.blockstore.block import Block
+from retroscope.blockstore.files import StoreError
 from retroscope.blockstore.ledger import Ledger, Run, Span
 from retroscope.blockstore.store import Store
-from retroscope.blockstore.writes import Series
 from retroscope.ingest.formats.errors import BadFile, BadInput, show
 from retroscope.ingest.formats.fields import ImportOptions
 from retroscope.ingest.formats.from_csv import read_csv
 from retroscope.ingest.formats.from_jsonl import read_jsonl
 from retroscope.ingest.formats.from_parquet import read_parquet
 from retroscope.ingest.formats.from_text import fields_of, read_text
-from retroscope.ingest.formats.logs import lifetimes, separate_steps, writes_of
-from retroscope.ingest.formats.rows import Rows
+from retroscope.ingest.formats.logs import Logs
+from retroscope.ingest.formats.rows import Contents, RowCollector
+from retroscope.ingest.formats.scratch import Scratch, open_scratch
 from retroscope.ingest.formats.times import UNIT_NS
 
-Reader = Callable[[BinaryIO, ImportOptions, Callable[[int], None]], Rows]
+Reader = Callable[[BinaryIO, RowCollector, Callable[[int], None]], Contents]
 _READERS: dict[str, Reader] = {
     ".jsonl": read_jsonl,
     ".ndjson": read_jsonl,
@@ -76,32 +80,49 @@ def import_files(
     _check(options)
     files = [_identify(Path(path), options) for path in paths]
     ledger = store.snapshot().ledger
-    read = _read_new(files, ledger.imports, options, progress or (lambda done_bytes, total_bytes: None))
-    by_log: defaultdict[str, list[Rows]] = defaultdict(list)
-    # Rotated files meet at one time, and there the file that began earlier holds the earlier rows.
-    for file in sorted(read, key=lambda f: (read[f].times.min(), read[f].times.max(), f.path.name, f.digest)):
-        by_log[file.log].append(read[file])
-    for together in by_log.values():
-        separate_steps(together)
+    with open_scratch() as scratch:
+        read = _read_new(files, ledger.imports, options, scratch, progress or (lambda done_bytes, total_bytes: None))
+        reports = _store(store, read, ledger, scratch) if read else {}
+    return [reports.pop(file, Imported(file.path, file.log, already_there=True)) for file in files]
 
-    tables: defaultdict[Series, list[pa.Table]] = defaultdict(list)
+
+def _store(store: Store, read: Mapping[_File, Contents], stored: Ledger, scratch: Scratch) -> dict[_File, Imported]:
+    # Rotated files meet at one time, and there the file that began earlier holds the earlier rows.
+    files = sorted(read, key=lambda file: (read[file].earliest, read[file].latest, file.path.name, file.digest))
+    logs = Logs([(file.log, read[file]) for file in files], scratch)
+    stored_runs = defaultdict[tuple[str, str], list[Run]](list)
+    for run in stored.runs.values():
+        for log in run.logs:
+            stored_runs[log, run.node].append(run)
     runs: dict[str, Run] = {}
     reports: dict[_File, Imported] = {}
-    for file, rows in read.items():
-        for variable, table in writes_of(rows):
-            tables[Series(file.log, variable)].append(table)
-        lives = lifetimes(rows)
-        for node, (first, last) in lives.items():
-            run = Run(node, first, (Span(0, 0, first, last),), frozenset([file.log]), closed=True)
-            runs[_digest(file.digest, node)[:16]] = run
-        events = sum(len(cells.rows) for parts in rows.variables.values() for cells in parts)
-        notes = (*rows.notes, *_overlaps(file.log, lives, ledger))
-        names = tuple(sorted(lives)), tuple(sorted(rows.variables))
-        reports[file] = Imported(file.path, file.log, len(rows.times), events, *names, notes=notes)
-    if read:
-        writes = {series: pa.concat_tables(parts, promote_options="default") for series, parts in tables.items()}
-        store.commit(writes, Ledger(runs=runs, imports=frozenset(file.digest for file in read)))
-    return [reports.pop(file, Imported(file.path, file.log, already_there=True)) for file in files]
+    blocks: list[Block] = []
+    with store.discarding(blocks):
+        for writes in logs.writes(store.block_rows):
+            blocks += store.write_blocks(writes)
+        for number, file in enumerate(files):
+            contents, lives, in_log = read[file], logs.lifetimes(number), frozenset([file.log])
+            for node, (first, last) in lives.items():
+                runs[_digest(file.digest, node)[:16]] = Run(
+                    node, first, (Span(0, 0, first, last),), in_log, closed=True
+                )
+            notes = (*contents.notes, *logs.notes(number), *_overlaps(file.log, lives, stored_runs))
+            names = tuple(sorted(lives)), tuple(sorted(contents.variables))
+            reports[file] = Imported(file.path, file.log, contents.rows, contents.events, *names, notes=notes)
+        ledger = Ledger(runs=runs, imports=frozenset(file.digest for file in files))
+    _publish(store, blocks, ledger)
+    return reports
+
+
+def _publish(store: Store, blocks: Sequence[Block], ledger: Ledger) -> None:
+    try:
+        store.publish(blocks, ledger)
+    except BaseException:
+        # The manifest may be in place all the same, and in an object store it may yet arrive.
+        with suppress(OSError, StoreError):
+            if store.folder is not None and not ledger.imports <= store.snapshot().ledger.imports:
+                store.discard(blocks)
+        raise
 
 
 def _check(options: ImportOptions) -> None:
@@ -155,10 +176,14 @@ def _reader_for(start: bytes) -> Reader:
 
 
 def _read_new(
-    files: list[_File], stored: frozenset[str], options: ImportOptions, progress: Callable[[int, int], None]
-) -> dict[_File, Rows]:
+    files: list[_File],
+    stored: frozenset[str],
+    options: ImportOptions,
+    scratch: Scratch,
+    progress: Callable[[int, int], None],
+) -> dict[_File, Contents]:
     total_bytes = sum(file.size_bytes for file in files)
-    done_bytes = 0
+    done_bytes = runs = 0
     seen = set(stored)
     read = {}
 
@@ -170,19 +195,19 @@ def _read_new(
         if file.digest not in seen:
             seen.add(file.digest)
             with _blaming(file.path, "row" if file.reader is read_parquet else "line"), file.path.open("rb") as content:
-                read[file] = file.reader(content, options, advance)
+                read[file] = file.reader(content, RowCollector(options, scratch, runs), advance)
+            runs += len(read[file].nodes)
         advance(file.size_bytes)
         done_bytes += file.size_bytes
     return read
 
 
-def _overlaps(log: str, lives: Mapping[str, tuple[int, int]], ledger: Ledger) -> list[str]:
+def _overlaps(log: str, lives: Mapping[str, tuple[int, int]], stored: Mapping[tuple[str, str], list[Run]]) -> list[str]:
     """Warn of stored rows that may tie with new ones: the two cannot be moved apart."""
-    for run in ledger.runs.values():
-        life = lives.get(run.node)
-        if life and log in run.logs and life[0] <= run.last_seen and run.started <= life[1]:
+    for node, (first, last) in lives.items():
+        if any(first <= run.last_seen and run.started <= last for run in stored.get((log, node), ())):
             return [
-                f"the log already has rows of node {show(run.node)} in this period. Where an old and a new row write "
+                f"the log already has rows of node {show(node)} in this period. Where an old and a new row write "
                 "a variable at the same time, only one value stands; files imported together keep both"
             ]
     return []
@@ -198,6 +223,8 @@ def _blaming(path: Path, place_word: str = "line") -> Iterator[None]:
         raise BadInput(f"{name}{place}: {fault}") from None
     except RecursionError:
         raise BadInput(f"{name}: a row is nested too deeply. Flatten it") from None
+    except MemoryError:
+        raise BadInput(f"{name}: out of memory while reading it. Give the import more memory") from None
     except OSError as error:
         raise BadInput(f"{name}: {error.strerror or error}. Check the path and its permissions") from None
 

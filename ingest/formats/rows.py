@@ -1,78 +1,144 @@
-"""The rows of one file in columns, whatever its format was: a time, a node and a key each, and the cells written."""
+"""The rows of one file, whatever its format: a time, a node and a key each, and the cells written."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from retrolog.values import MAX_VALUE_BYTES
-from retroscope.blockstore.writes import LABEL, make_writes, value_columns
+from retroscope.blockstore.writes import EARLIEST, LABEL, SCHEMA, make_writes, value_columns, without_unused_labels
+from retroscope.ingest.formats.batch import CELL_BYTES, ROW_BYTES, Batch, Indices, lengths
 from retroscope.ingest.formats.errors import BadCell, BadFile, located, refuse, show
 from retroscope.ingest.formats.fields import Fields, ImportOptions
+from retroscope.ingest.formats.scratch import Saved, Scratch
 from retroscope.ingest.formats.times import TimeReader
 
-Indices = NDArray[np.integer[Any]]
+MAX_RUNS = 500_000  # each is an entry in the ledger, which every reader of the store holds
 TOO_BIG = "does not fit a 64-bit integer, and is never rounded. Store it as text, or choose other fields with --var"
 
 
 class Cells(NamedTuple):
     """What one batch writes to one variable. `values` holds value columns of `blockstore.writes.SCHEMA`."""
 
-    rows: Indices  # ascending, counted from `start`
+    rows: Indices  # ascending
     values: Mapping[str, pa.Array]
-    start: int = 0
+
+
+class Page(NamedTuple):
+    """A batch that was saved as it was read. It has no `order`, and its numbers count within the file."""
+
+    earliest: int
+    start: int  # how many rows of the file come before it
+    saved: Saved
 
 
 @dataclass
-class Rows:
-    times: NDArray[np.int64]
-    nodes: pa.DictionaryArray
-    keys: pa.DictionaryArray | None  # null for a row without a key
-    variables: dict[str, list[Cells]]
+class Contents:
+    """What a file was found to hold."""
+
+    pages: list[Page]
+    rows: int
+    events: int
+    earliest: int
+    latest: int
+    nodes: list[str]  # by a row's `source`
+    variables: list[str]  # by a cell's `variable`
     notes: list[str]
+    typed: Callable[[Batch], Batch] = lambda batch: batch  # gives cells the types that only the whole file tells
 
 
 class RowCollector:
-    """Gathers a file's batches into `Rows`, and refuses what no format allows."""
+    """Saves a file's batches, and refuses what no format allows. `earlier_runs` counts the other files' nodes."""
 
-    def __init__(self, options: ImportOptions) -> None:
+    def __init__(self, options: ImportOptions, scratch: Scratch, earlier_runs: int = 0) -> None:
+        self.options = options
         self.fields = Fields(options)
+        self._scratch = scratch
+        self._earlier_runs = earlier_runs
         self._time_reader = TimeReader(options.time_unit)
-        self._times: list[NDArray[np.int64]] = []
-        self._nodes: list[pa.Array] = []
-        self._keys: list[pa.Array] = []
-        self._variables: dict[str, list[Cells]] = {}
-        self._count = 0
-        self._skipped = 0
-        self._first_skipped = 0
+        self._pages: list[Page] = []
+        self._nodes: dict[str, int] = {}
+        self._variables: dict[str, int] = {}
+        self._latest = EARLIEST
+        self._count = self._events = self._skipped = self._first_skipped = 0
 
-    def add(self, places: Indices, roles: Mapping[str, pa.Array], written: Mapping[str, Cells]) -> Indices:
-        """Take a batch, and return the places of the rows that were kept. `roles` has its time, node and key."""
+    def add(
+        self, places: Indices, roles: Mapping[str, pa.Array], written: Mapping[str, Cells]
+    ) -> tuple[Indices, Sequence[pa.Table]]:
+        """Take rows, of which `roles` has the time, node and key. Return the places and `cells` of those kept."""
         time, node, key = (roles.get(role, pa.nulls(len(places), pa.string())) for role in ("time", "node", "key"))
         if time.null_count or node.null_count:
             kept = self._placed_rows(places, time, node, written)
             places, time, node, key = places[kept], time.filter(kept), node.filter(kept), key.filter(kept)
             renumbered = np.cumsum(kept, dtype=np.int32) - 1
             written = {name: cells._replace(rows=renumbered[cells.rows]) for name, cells in written.items()}
-        if len(places):
-            with located(places, self.fields.roles["time"]):
-                self._times.append(self._time_reader.read(time))
-            self._nodes.append(node.cast(LABEL))
-            self._keys.append(key.cast(LABEL))
-            for name, cells in written.items():
-                if "text" in cells.values:
-                    with located(places[cells.rows], self.fields.chosen.get(name, name)):
-                        _refuse_long(cells.values["text"])
-                if len(cells.rows):
-                    self._variables.setdefault(name, []).append(cells._replace(start=self._count))
-            self._count += len(places)
-        return places
+        if not len(places):
+            return places, ()
+        with located(places, self.fields.roles["time"]):
+            times = self._time_reader.read(time)
+        sizes = np.full(len(places), ROW_BYTES)
+        rows = {"time": times, "source": self._sources(node.cast(LABEL), places)}
+        if key.null_count < len(key):
+            rows["key"] = key.cast(LABEL)
+            sizes += lengths(key)
+        cells = self._cells(written, places, sizes)
+        saved = self._scratch.save(Batch(pa.table(rows | {"size": sizes}), cells))
+        self._pages.append(Page(int(times.min()), self._count, saved))
+        self._latest = max(self._latest, int(times.max()))
+        self._count += len(places)
+        self._events += sum(map(len, cells))
+        return places, cells
+
+    def _sources(self, nodes: pa.DictionaryArray, places: Indices) -> Indices:
+        nodes = without_unused_labels(nodes)
+        known, room = self._nodes, MAX_RUNS - self._earlier_runs
+        codes = np.array([known.setdefault(name, len(known)) for name in nodes.dictionary.to_pylist()], np.int32)
+        sources: Indices = codes[nodes.indices.to_numpy()]
+        if len(known) > room:
+            raise BadFile(
+                f"the import has more than {MAX_RUNS:,} nodes, counted once in each file. Import fewer files at a "
+                "time, or make what varies a key with --key",
+                int(places[np.argmax(sources >= room)]),
+            )
+        return sources
+
+    def _cells(self, written: Mapping[str, Cells], places: Indices, sizes: Indices) -> list[pa.Table]:
+        """Lay the writes out as in a `Batch`, and add their bytes to `sizes`."""
+        alike = defaultdict[frozenset[str], dict[str, Cells]](dict)
+        for name, cells in written.items():
+            if len(cells.rows):
+                self._variables.setdefault(name, len(self._variables))
+                alike[frozenset(cells.values)][name] = cells
+        tables = []
+        for kinds, parts in alike.items():
+            rows = np.concatenate([cells.rows for cells in parts.values()], dtype=np.int32)
+            codes = np.array([self._variables[name] for name in parts], np.int32)
+            values = {
+                kind: _joined([cells.values[kind] for cells in parts.values()])
+                for kind in SCHEMA.names
+                if kind in kinds
+            }
+            cell_sizes = np.full(len(rows), CELL_BYTES)
+            for kind in kinds & {"text", "packed"}:
+                cell_sizes += (value_sizes := lengths(values[kind]))
+                if kind == "text" and value_sizes.max() > MAX_VALUE_BYTES:
+                    self._refuse_long(parts, places)
+            np.add.at(sizes, rows, cell_sizes)
+            variables = np.repeat(codes, [len(cells.rows) for cells in parts.values()])
+            tables.append(pa.table({"row": rows, "variable": variables} | values))
+        return tables
+
+    def _refuse_long(self, written: Mapping[str, Cells], places: Indices) -> None:
+        problem = f"is longer than {MAX_VALUE_BYTES:,} bytes. Shorten it, or choose other fields with --var"
+        for name, (rows, values) in written.items():
+            with located(places[rows], self.fields.chosen.get(name, name)):
+                refuse(pa.array(lengths(values["text"]) > MAX_VALUE_BYTES), values["text"], problem)
 
     def _placed_rows(
         self, places: Indices, time: pa.Array, node: pa.Array, written: Mapping[str, Cells]
@@ -90,7 +156,7 @@ class RowCollector:
         self._skipped += int((~placed).sum())
         return placed
 
-    def finish(self, place_word: str) -> Rows:
+    def finish(self, place_word: str) -> Contents:
         if not self._count + self._skipped:
             raise BadFile("the file has no rows. Check that it was written in full")
         if not self._variables:
@@ -103,27 +169,18 @@ class RowCollector:
             )
         if empty := [show(name) for name in self.fields.variables() if name not in self._variables]:
             notes.append(f"no row has a value for {', '.join(empty)}")
-        keyed = any(keys.null_count < len(keys) for keys in self._keys)
-        keys = join_labels(self._keys) if keyed else None
-        return Rows(np.concatenate(self._times), join_labels(self._nodes), keys, self._variables, notes)
+        extent = self._count, self._events, min(page.earliest for page in self._pages), self._latest
+        return Contents(self._pages, *extent, list(self._nodes), list(self._variables), notes)
 
 
-def _refuse_long(texts: pa.Array) -> None:
-    if texts.nbytes > MAX_VALUE_BYTES:
-        problem = f"is longer than {MAX_VALUE_BYTES:,} bytes. Shorten it, or choose other fields with --var"
-        is_label = texts.type == LABEL
-        lengths = pc.binary_length(texts.dictionary).take(texts.indices) if is_label else pc.binary_length(texts)
-        refuse(pc.greater(lengths, MAX_VALUE_BYTES), texts, problem)
+def _joined(values: Sequence[pa.Array]) -> pa.Array:
+    joined = values[0] if len(values) == 1 else pa.chunked_array(values).unify_dictionaries().combine_chunks()
+    return joined.cast(LABEL) if joined.type == pa.string() else joined
 
 
 def valid(column: pa.Array) -> NDArray[np.bool_]:
     mask: NDArray[np.bool_] = column.is_valid().to_numpy(zero_copy_only=False)
     return mask
-
-
-def join_labels(parts: Sequence[pa.Array]) -> pa.DictionaryArray:
-    """Join dictionary arrays into one, in which equal names have equal codes."""
-    return parts[0] if len(parts) == 1 else pa.concat_arrays(pa.chunked_array(parts).unify_dictionaries().chunks)
 
 
 def python_values(values: Sequence[Any]) -> dict[str, pa.Array]:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from retroscope.ingest.formats.dates import parse_date
-from retroscope.ingest.formats.errors import BadCell, cite, refuse, show
+from retroscope.ingest.formats.errors import CANNOT_CAST, BadCell, cite, refuse, show
 
 UNIT_NS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 # The start of 2262. The three months left before int64 ends are room for rows that move later.
@@ -47,7 +47,7 @@ class TimeReader:
             return self._in_unit(cells.cast(pa.int64()).to_numpy(), cells)
         try:
             texts = pc.utf8_trim_whitespace(cells.cast(pa.string()))
-        except pa.ArrowException:
+        except CANNOT_CAST:
             raise BadCell(f"its type, {cite(cells.type)}, is not a time. Choose another field with --time", 0) from None
         times = np.empty(len(texts), np.int64)
         numeric = pc.match_substring_regex(texts, _NUMBER).to_numpy(zero_copy_only=False)

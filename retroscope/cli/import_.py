@@ -9,6 +9,7 @@ import typer
 
 from retroscope.cli.options import StoreUrl
 from retroscope.cli.status import Refused
+from retroscope.cli.stopping import signals_as_interrupts
 
 
 def import_(
@@ -53,7 +54,7 @@ def import_(
     if (log and redact(log) != log) or any(map(has_login, [node_name or "", *variables])):
         raise Refused("the names of logs, nodes and variables are stored, so none can be a URL with a login")
     options = ImportOptions(log, time, time_unit, node, key, variables, regex or [], node_name)
-    with ProgressBar(Screen(stderr=True), "Importing") as bar:
+    with signals_as_interrupts(), ProgressBar(Screen(stderr=True), "Importing") as bar:
         reports = import_files(Store.open(store, create=True), files, options, bar.update)
     for report in reports:
         if report.already_there:

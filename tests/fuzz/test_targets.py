@@ -68,7 +68,7 @@ PLANTED = {
     "a misread token": ("frames", frames, "parse_token", lambda _: (1, frames.RUN), "two spellings"),
     "no reason": ("jsonl", importer, "_read_new", raising(BadInput("")), "gives no reason"),
     "a raw reason": ("parquet", importer, "_read_new", raising(BadInput("\x1b[2J")), "a terminal would obey"),
-    "a hidden write": ("csv", importer, "writes_of", lambda _: (), "does not hold what the import reported"),
+    "a hidden write": ("csv", importer.Logs, "writes", lambda *_: (), "does not hold what the import reported"),
     "a failed import that stores": ("regex", imports, "import_files", storing_and_refusing, "stored something"),
 }
 

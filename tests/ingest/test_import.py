@@ -1,6 +1,10 @@
 """What an import does whatever the format: one commit, the ledger, the reports."""
 
+import itertools
 import os
+import signal
+import subprocess
+import sys
 from pathlib import Path
 from random import Random
 
@@ -8,6 +12,7 @@ import pyarrow as pa
 import pytest
 
 from retroscope.blockstore.ledger import Run, Span
+from retroscope.blockstore.store import Store
 from retroscope.ingest.formats.errors import BadInput
 from retroscope.ingest.formats.importer import Imported, import_files
 from tests.support.importing import T0, Importer, jsonl
@@ -76,6 +81,71 @@ def test_one_bad_file_stores_nothing_of_any(importer):
     with pytest.raises(BadInput, match=r"b\.jsonl, line 4"):
         import_files(importer.store, paths)
     assert not (importer.folder / "store").exists()
+
+
+@pytest.fixture
+def shuffled(importer, monkeypatch):
+    """A file that is out of order, and takes several rounds of sorting and many blocks."""
+    monkeypatch.setattr("retroscope.ingest.formats.from_jsonl.BATCH_CHARACTERS", 3000)
+    monkeypatch.setattr("retroscope.ingest.formats.sorting.POOL_BYTES", 6000)
+    monkeypatch.setattr("retroscope.ingest.formats.sorting._PAGES_IN_POOL", 6)
+    importer.store.block_rows = 200
+    times = Random(0).sample(range(3000), 3000)
+    return importer.file("t.jsonl", jsonl(*({"time": T0 + at // 3, "node": at % 3, "x": at} for at in times)))
+
+
+def test_rows_in_any_order_make_one_commit_of_blocks_that_do_not_overlap(importer, shuffled):
+    import_files(importer.store, [shuffled])
+    snapshot = importer.store.snapshot()
+    assert [write[-1] for write in stored_writes(importer.store)] == list(range(3000))
+    assert (len(snapshot.manifests), len(snapshot.blocks) > 8) == (1, True)
+    assert all(one.last < other.first for one, other in itertools.pairwise(snapshot.blocks))
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, MemoryError, OSError])
+@pytest.mark.parametrize(("folder", "count"), [("blocks", 5), ("manifests", 1)])
+@pytest.mark.parametrize("is_written", [False, True])
+def test_a_failure_leaves_all_or_no_block(importer, shuffled, monkeypatch, error, folder, count, is_written):
+    publish, counter = importer.store.files.publish, itertools.count(1)
+
+    def failing(name, data):
+        fails = name.startswith(folder) and next(counter) == count
+        if is_written or not fails:
+            publish(name, data)
+        if fails:
+            raise error
+
+    monkeypatch.setattr(importer.store.files, "publish", failing)
+    with pytest.raises(error):
+        import_files(importer.store, [shuffled])
+    if folder == "manifests" and is_written:
+        assert len(stored_writes(importer.store)) == 3000
+    else:
+        assert importer.store.files.names("blocks") == importer.store.files.names("manifests") == []
+
+
+SIGNALLED = """
+import os, sys
+from retroscope.blockstore.store import Store
+from retroscope.cli.app import main
+Store.publish = lambda *_: os.kill(os.getpid(), int(sys.argv[1])) or input()
+sys.exit(main(sys.argv[2:]))
+"""
+
+
+@pytest.mark.parametrize(("number", "blocks"), [(signal.SIGTERM, 0), (signal.SIGKILL, 1)])
+def test_a_signal_before_the_commit_leaves_nothing_to_read(importer, number, blocks):
+    path, folder = importer.file("t.jsonl", ROWS), importer.folder / "store"
+    command = [sys.executable, "-c", SIGNALLED, str(int(number)), "import", path, "--store", folder]
+    assert subprocess.run(command, stdin=subprocess.DEVNULL, check=False).returncode in (130, -signal.SIGKILL)
+    assert (len(importer.store.files.names("blocks")), stored_writes(Store.open(folder))) == (blocks, [])
+    assert importer.run("t.jsonl", ROWS).events == 3
+
+
+def test_a_temporary_file_that_cannot_be_written_is_not_blamed_on_the_input(importer, monkeypatch):
+    monkeypatch.setattr("retroscope.ingest.formats.scratch._IN_MEMORY_BYTES", 1)
+    monkeypatch.setattr("tempfile.tempdir", str(importer.folder / "absent"))
+    assert importer.refusal("t.jsonl", ROWS).startswith("the import cannot use its temporary file: No such file")
 
 
 def test_progress_rises_to_the_size_of_the_files(importer):

@@ -1,5 +1,10 @@
+from random import Random
+
+import pyarrow as pa
 import pytest
 
+from retroscope.ingest.formats.column_types import shapes, type_column
+from retroscope.ingest.formats.errors import BadCell
 from tests.support.importing import T0, Importer
 
 CLEAN = f"time,node,key,n,role\n{T0},007,01,1,leader\n{T0 + 1},n2,,,follower\n"
@@ -58,6 +63,29 @@ def test_files_as_people_save_them(importer, content):
 )
 def test_a_column_has_one_type(importer, cells, values):
     assert importer.values("t.csv", column(*cells)) == list(map(repr, values))
+
+
+def test_the_first_cell_of_each_shape_decides_as_the_whole_column_does():
+    def outcome(cells, separator):
+        try:
+            kind, doubt = type_column(pa.array(cells), separator)
+        except BadCell as fault:
+            kind, doubt = "refused", fault
+        return kind, doubt and (str(doubt), cells[doubt.index])
+
+    cells = ["1", "−2", "+0", "007", "1.", ".5", "1.234", "-12.345", "1,234", "1,5", "1,5e999", "1e3", "1e999", "nan"]
+    cells += ["-inf", "true", "FALSE", "1.234,5", "1 234", "(5)", "١٢", "N/A", "-", "up", "12 ms", "9" * 400 + ".0"]
+    cells += [str(sign * number) for sign in (1, -1) for number in (2**53, 2**53 + 1, 2**63 - 1, 2**63, 10**400)]
+    shape = dict(zip(cells, shapes(pa.array(cells)).tolist(), strict=True))
+    random = Random(0)
+    for _ in range(600):
+        first = random.choice(cells)
+        column = [first, random.choice([cell for cell in cells if shape[cell] == shape[first]])]
+        for other in random.sample(cells, random.randrange(3)):
+            column.insert(random.randrange(3), other)
+        examples = [cell for at, cell in enumerate(column) if shape[cell] not in map(shape.get, column[:at])]
+        separator = random.choice(",;")
+        assert outcome(examples, separator) == outcome(column, separator)
 
 
 def test_decimal_commas_beside_semicolons(importer):

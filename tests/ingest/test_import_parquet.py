@@ -6,8 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from retroscope.ingest.formats.fields import ImportOptions
-from retroscope.ingest.formats.from_parquet import BATCH_ROWS, read_parquet
+from retroscope.ingest.formats.parquet_batches import BATCH_ROWS
 from tests.support.importing import T0, Importer
 
 
@@ -130,12 +129,30 @@ def test_a_page_that_fails_its_checksum_is_refused(importer):
     assert "checksum" in importer.refusal("t.parquet", path.read_bytes().replace(b"leader", b"loader"))
 
 
-def test_a_long_category_is_not_copied_for_each_row(importer):
-    column = pa.DictionaryArray.from_arrays(np.zeros(400, np.int32), ["a" * 250_000])
-    with importer.file("t.parquet", table(column)).open("rb") as file:
-        before = pa.default_memory_pool().total_bytes_allocated()
-        assert len(read_parquet(file, ImportOptions(), lambda _: None).times) == 400
-    assert pa.default_memory_pool().total_bytes_allocated() - before < 10 << 20
+def test_columns_that_are_read_in_batches_of_different_lengths_stay_in_line(importer, monkeypatch):
+    monkeypatch.setattr("retroscope.ingest.formats.parquet_batches._BATCH_BYTES", 1000)
+    at = range(700)
+    content = table([f"x{n % 7}" for n in at], y=[[n] for n in at], z=[{"a": str(n)} for n in at], w=list(map(str, at)))
+    pq.write_table(content, importer.folder / "whole.parquet", row_group_size=130, use_dictionary=["x", "z.a"])
+    values = importer.values("t.parquet", (importer.folder / "whole.parquet").read_bytes())
+    assert values == [repr(value) for n in at for value in (str(n), f"x{n % 7}", [n], {"a": str(n)})]
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        pa.ArrowMemoryError("realloc of size 1073741824 failed"),
+        OSError("Couldn't deserialize thrift: std::bad_alloc"),
+        OSError("ZSTD decompression failed: Allocation error : not enough memory"),
+    ],
+)
+@pytest.mark.parametrize("step", ["parquet_batches._gathered", "from_parquet._texts"])
+def test_a_lack_of_memory_is_not_blamed_on_the_file(importer, monkeypatch, step, error):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr(f"retroscope.ingest.formats.{step}", fail)
+    assert importer.refusal("t.parquet", table([1])).startswith("t.parquet: out of memory")
 
 
 def test_files_that_hold_nothing_readable(importer):

@@ -1,16 +1,13 @@
 """The rule that moves a row 1 ns later."""
 
 import itertools
+from random import Random
 
-import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from retroscope.ingest.formats.fields import ImportOptions
 from retroscope.ingest.formats.importer import import_files
-from retroscope.ingest.formats.steps import step_times
-from tests.support.importing import T0, Importer, jsonl
+from tests.support.importing import T0, Importer, jsonl, use_small_batches
 from tests.support.stored import stored_writes
 
 
@@ -95,13 +92,38 @@ def naive_times(rows):
     return [placed[at] for at in range(len(rows))]
 
 
-_TIMES = st.integers(0, 3) | st.integers(0, 15) | st.just(9 * 10**18)
-_ROWS = st.tuples(st.integers(0, 1), _TIMES, st.integers(0, 1), st.frozensets(st.sampled_from([0, 1, 69])))
+@pytest.mark.parametrize("seed", range(120))
+def test_any_batches_give_the_stamps_of_a_naive_rule(tmp_path, monkeypatch, seed):
+    random = Random(seed)
+    use_small_batches(monkeypatch, random)
+    span, keys = random.choice([1, 3, 15, 100]), random.choice([[None], [None, "k"], [None, *"abcdefghij"]])
+    rows = [
+        (random.choice("aab"), random.randrange(span), random.choice(keys), random.sample("xyz", random.randrange(3)))
+        for _ in range(random.randrange(1, 70))
+    ]
+    rows[0][3].append("w")
+    if random.random() < 0.3:
+        rows.sort(key=lambda each: each[1])
+    content = jsonl(
+        *(
+            row(time, node, key=key, **{name: f"{name}{at}" for name in names})
+            for at, (node, time, key, names) in enumerate(rows)
+        )
+    )
+    importer = Importer(tmp_path)
+    report = importer.run("t.jsonl", content)
+    times = naive_times(rows)
+    assert stored(importer) == {f"{name}{at}": times[at] for at, each in enumerate(rows) for name in each[3]}
+    moves = [time - each[1] for time, each in zip(times, rows, strict=True) if time > each[1]]
+    noted = [note.partition(": ")[2] for note in report.notes if "moved" in note]
+    assert noted == ([f"{len(moves)}, by at most {max(moves)} ns"] if moves else [])
 
 
-@settings(derandomize=True, max_examples=400, deadline=None, database=None)
-@given(st.lists(_ROWS, min_size=1, max_size=40))
-def test_the_vectorised_rule_equals_a_naive_one(rows):
-    nodes, times, keys = (np.array([row[at] for row in rows]) for at in range(3))
-    writers = [np.flatnonzero([variable in row[3] for row in rows]) for variable in range(70)]
-    assert step_times(times, nodes, keys, lambda: writers).tolist() == naive_times(rows)
+@pytest.mark.parametrize(("last", "stamp"), [("y", 1), ("x", 2)])
+def test_a_step_of_many_batches_moves_whole_for_its_last_row(tmp_path, monkeypatch, last, stamp):
+    monkeypatch.setattr("retroscope.ingest.formats.from_jsonl.BATCH_CHARACTERS", 1)
+    monkeypatch.setattr("retroscope.ingest.formats.sorting.POOL_BYTES", 200)
+    step = [*(row(1, key=str(at), x=at) for at in range(30)), row(1, **{last: 30})]
+    importer = Importer(tmp_path)
+    importer.run("t.jsonl", jsonl(row(0, x=-2), row(0, x=-1), *step, row(9, x=99)))
+    assert stored(importer) == {-2: 0, -1: 1, 99: 9} | dict.fromkeys(range(31), stamp)

@@ -49,6 +49,22 @@ def test_a_cell():
         refuses("a.csv", CSV + cell, f"({most})")
 
 
+def test_a_row_of_many_lines():
+    most = stated("A CSV row whose cells span lines")
+    cell = ',"' + ("a" * 999 + "\n") * 100 + '"'
+    count = most // len(cell)
+    header = "time,node,x" + "," * 2 * count + "\n2026-01-01T00:00:00Z,a,1"
+    accepts("a.csv", header + cell * count)
+    refuses("a.csv", header + cell * (count + 1), f"line 2: the row is longer than {most:,} characters")
+
+
+def test_nodes():
+    most = stated("Nodes of an import, counted once in each file")
+    Path("a.csv").write_text(CSV + "1")
+    rows = "".join(f"1767225600,{at},1\n" for at in range(most))
+    refuses("b.csv", f"time,node,x\n{rows}", f"line {most + 1}: the import has more than {most:,} nodes", "a.csv")
+
+
 def test_lines_above_a_header():
     most = stated("Lines in which a CSV header is looked for")
     accepts("a.csv", "title\n" * (most - 1) + CSV + "1")
@@ -63,6 +79,7 @@ def test_variables():
     most = stated("Variables in a file")
     for count in most + 10, 25 * most:
         refuses("a.jsonl", row(count), f"more than {most:,} variables")
+    accepts("a.jsonl", row(most))
     accepts("a.jsonl", row(most + 10), "--var", "x=x1")
 
 

@@ -18,6 +18,15 @@ def jsonl(*rows):
     return "".join(json.dumps(row) + "\n" for row in rows)
 
 
+def use_small_batches(monkeypatch, random):
+    """Make a few dozen rows as many batches, and rounds of sorting, as a large import has."""
+    characters = random.choice([100, 400, 1 << 20])
+    for module in "from_jsonl", "from_csv", "from_text":
+        monkeypatch.setattr(f"retroscope.ingest.formats.{module}.BATCH_CHARACTERS", characters)
+    monkeypatch.setattr("retroscope.ingest.formats.sorting.POOL_BYTES", random.choice([300, 1000, 1 << 25]))
+    monkeypatch.setattr("retroscope.ingest.formats.sorting._PAGES_IN_POOL", 4)
+
+
 class Importer:
     def __init__(self, folder):
         self.folder = folder
