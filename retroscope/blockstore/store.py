@@ -13,15 +13,14 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
-from typing import Any, TypeVar
 
 import msgspec
 import pyarrow as pa
-from cachetools import LRUCache
 
 from retrolog.redaction import redact
 from retroscope.blockstore import cutting
 from retroscope.blockstore.block import Block, encode_block
+from retroscope.blockstore.cache import Cache
 from retroscope.blockstore.files import Files, StoreError
 from retroscope.blockstore.ledger import Ledger, merge_ledgers
 from retroscope.blockstore.manifest import (
@@ -38,33 +37,11 @@ from retroscope.blockstore.polling import SharedPoll
 from retroscope.blockstore.snapshot import Snapshot
 from retroscope.blockstore.writes import Series, merge_writes
 
-T = TypeVar("T")
-
 BLOCK_ROWS = 1 << 20
 _FORMAT_FILE = "format.json"
 _LATEST_FILE = "latest"  # names the newest manifest, which no other does yet
 _OBJECT_STORE_POLL_S = 0.5
 _OBJECT_STORE_RELIST_NS = 2 * 10**9
-
-
-class Cache:
-    """Things made from immutable files, within a budget of bytes. Safe under threads."""
-
-    def __init__(self, budget_bytes: int) -> None:
-        self.budget_bytes = budget_bytes
-        self._entries: LRUCache[object, tuple[Any, int]] = LRUCache(budget_bytes, getsizeof=lambda entry: entry[1])
-        self._lock = threading.Lock()
-
-    def get(self, key: object, make: Callable[[], T], size_bytes: Callable[[T], int]) -> T:
-        with self._lock:
-            entry = self._entries.get(key)
-        if entry is None:
-            entry = (made := make(), size_bytes(made))
-            if entry[1] <= self._entries.maxsize:
-                with self._lock:
-                    self._entries[key] = entry
-        found: T = entry[0]
-        return found
 
 
 class Store:
