@@ -7,6 +7,8 @@ import logging
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 
+import pyarrow as pa
+
 from retroscope.blockstore.compaction import compact, is_crowded
 from retroscope.blockstore.files import StoreError
 from retroscope.blockstore.merging import Budget
@@ -63,6 +65,9 @@ class Upkeep:
                     log.warning("compaction left %s as it is: %s", damage.path, damage.reason)
                 if keep_from is not None and not done.gave_way:  # as it does to a reader's, which drops no history
                     self._kept_from = keep_from
+                # Both allocators would keep the pages of their largest merge, and more as those fragment.
+                pa.default_memory_pool().release_unused()
+                pa.system_memory_pool().release_unused()
 
     def _keep_from(self) -> int | None:
         if self._retention_ns is None:

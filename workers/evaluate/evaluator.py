@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ import pyarrow as pa
 from retroscope.blockstore.values import freeze
 from retroscope.blockstore.writes import EARLIEST
 from retroscope.rql.errors import QueryError
-from retroscope.rql.physical import MAX_STEPS_PER_CUT, Input, Kind
+from retroscope.rql.physical import MAX_STEPS_PER_CUT, Input, Kind, Plan
 from retroscope.rql.planner import too_much_work
 from retroscope.rql.tree import Const
 from retroscope.workers.evaluate.generate import Program
@@ -61,7 +62,9 @@ class Evaluator:
         self._given |= {"heap": np.zeros(3, np.int64), "queue": np.array([MISSING, 2]), "delayed": np.empty(0, object)}
         self._given["carried_until"] = EARLIEST
         self.memories = Memories(program, scan, self._given)
-        self._given |= {"texts": scan.texts.texts, "text_numbers": scan.texts.numbers_by_text, "cause": self._cause}
+        self._given |= {"texts": scan.texts.texts, "text_numbers": scan.texts.numbers_by_text}
+        # No bound method, since a cycle would keep all the tables until Python's rare full collection.
+        self._given["cause"] = functools.partial(_cause, plan, scan)
         self._given["ranks_in_order"] = lambda group: scan.members.in_order(group).tolist()
         self._shape = 0, 0, 0  # how many groups, nodes and pairs the tables have room for
         self._at = 0
@@ -271,19 +274,6 @@ class Evaluator:
             objects[codes >= 0] = self._batch.objects[codes[codes >= 0]]
         return Codes(read.kind, codes, objects)
 
-    def _cause(self, about: tuple[str | None, Input], group: int, rank: int, value: Any, age_ns: int) -> dict[str, Any]:
-        (name, read), scan = about, self._scan
-        node = scan.members.nodes[group, rank] if read.by_pair or self._plan.is_sparse else rank
-        key = scan.keys.texts[scan.members.keys[rank] if read.by_pair else group]
-        return {
-            "name": name,
-            "variable": read.variable.name,
-            "node": self._plan.nodes[node],
-            "key": key if self._plan.typer.catalog.variables[read.variable].keys else None,
-            "value": shown(value),
-            "age_ns": age_ns,
-        }
-
     def _constant(self, kind: Kind, constant: Any) -> Any:
         if isinstance(constant, Const):
             if kind is Kind.TEXT:
@@ -305,3 +295,19 @@ class Evaluator:
         if kind is Kind.TEXT and type(value) is str:
             return self._scan.texts.number(value)
         return int(value) if kind is Kind.BOOL and type(value) is bool else MISSING
+
+
+def _cause(
+    plan: Plan, scan: Scan, about: tuple[str | None, Input], group: int, rank: int, value: Any, age_ns: int
+) -> dict[str, Any]:
+    name, read = about
+    node = scan.members.nodes[group, rank] if read.by_pair or plan.is_sparse else rank
+    key = scan.keys.texts[scan.members.keys[rank] if read.by_pair else group]
+    return {
+        "name": name,
+        "variable": read.variable.name,
+        "node": plan.nodes[node],
+        "key": key if plan.typer.catalog.variables[read.variable].keys else None,
+        "value": shown(value),
+        "age_ns": age_ns,
+    }

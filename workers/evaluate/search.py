@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
@@ -112,7 +112,7 @@ class Search:
         self._sieve = self._parts = None
         if sieve := programs.sieve:
             self._parts = Evaluator(sieve.program, scan, control.pause)
-            self._sieve = Sieve(sieve.may_hold, sieve.own, sieve.shared, self._parts_at)
+            self._sieve = Sieve(sieve.may_hold, sieve.own, sieve.shared, partial(_parts_at, self._parts, scan))
         self._carried_until: int | None = None
         self._keys_kept = self._bytes_kept = 0  # when keys, and texts, were last freed
 
@@ -177,11 +177,6 @@ class Search:
         if self._has_timers:
             yield self._scan.no_writes(), until
 
-    def _parts_at(self, batch: Batch) -> Array:
-        assert self._parts
-        found = self._parts.every_cut(self._scan.ranked(batch), int(batch.time[-1]))
-        return np.column_stack([each.codes for each in found.values])
-
     def _with_timers(self, batch: Batch, found: Verdicts) -> Batch:
         """Add an event for each cut that a timer made."""
         if found.origins is None:
@@ -241,6 +236,11 @@ class Search:
         return Cuts(
             self._scan, times, found.group, verdicts, first, failure, until, native, self._measured, self._shown
         )
+
+
+def _parts_at(parts: Evaluator, scan: Scan, batch: Batch) -> Array:
+    found = parts.every_cut(scan.ranked(batch), int(batch.time[-1]))
+    return np.column_stack([each.codes for each in found.values])
 
 
 def failure_of(fault: Fault, whole: Expr, time: int) -> Failure:
