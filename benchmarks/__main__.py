@@ -18,6 +18,7 @@ NAMES = (
     "client",
     "kafka",
     "live",
+    "aging",
     "learner",
     "playback",
     "timeline",
