@@ -14,7 +14,7 @@ from typing import Any
 import llvmlite.binding as llvm
 import numpy as np
 
-from retroscope.workers.jit import Call, Overflow
+from retroscope.workers.jit import Bundle, Call, Overflow
 from retroscope.workers.jit.translate import ENTRY, OVERFLOWED
 
 _SIGNATURE = ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, ctypes.c_char_p
@@ -51,6 +51,8 @@ def _word(argument: Any) -> bytes:
     if type(argument) is np.ndarray:
         assert argument.flags.c_contiguous
         return struct.pack("Q", argument.ctypes.data)
+    if type(argument) is Bundle:
+        return b"".join(map(_word, vars(argument).values()))
     if type(argument) is float:
         return struct.pack("d", argument)
     return struct.pack("q", argument if type(argument) is int else 0)  # compiled code never reads an object

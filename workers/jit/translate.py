@@ -1,8 +1,9 @@
 """A loop in Python to LLVM's assembly.
 
 The subset has 64-bit integers and floats, flat arrays of numbers, arithmetic, `if`, `while`, `for ... in range`, and
-calls to other functions of the subset, which are written out in place. A variable keeps the type of its first value,
-and a truth is the integer 0 or 1. `raise` ends the loop with `Overflow`, and `pause()` does nothing.
+calls to other functions of the subset, which are written out in place. An argument may also be a `Bundle` or a lambda.
+A variable keeps the type of its first value, and a truth is the integer 0 or 1. `raise` ends the loop with `Overflow`,
+and `pause()` does nothing.
 
 Unlike Python, an index is never negative or checked, and integers wrap around. Arrays that are written do not overlap.
 """
@@ -41,27 +42,40 @@ class _Array(NamedTuple):
     address: str
 
 
+class _Lambda(NamedTuple):
+    definition: ast.Lambda
+    around: _Call
+
+
+_Argument = _Operand | _Array | _Lambda | dict[str, Any]  # the last is a bundle
+
+
 @dataclass
 class _Call:
     """One function as it is being written out."""
 
     namespace: dict[str, Any]
     end: str
-    names: dict[str, _Operand | _Array] = field(default_factory=dict)  # a number's operand is the address of its place
+    names: dict[str, Any] = field(default_factory=dict)  # a number's operand is the address of its place
     loops: list[str] = field(default_factory=list)  # where `break` goes
     results: int = 0
 
 
-def translate(function: Callable[..., Any], types: Sequence[type]) -> str:
+def translate(function: Callable[..., Any], types: Sequence[Any]) -> str:
     """Return a module whose `ENTRY` takes `begin`, `end`, and the address of one word for each other argument.
 
-    An array's type is given as that of its elements in NumPy.
+    An array's type is given as that of its elements in NumPy, and a bundle's as pairs of a name and a type.
     """
-    kinds = ["ptr" if name in _ELEMENTS else _FLOAT if name is float else _INT for name in types]
-    arguments = [
-        _Array(_ELEMENTS[name], f"%a{at}") if kind == "ptr" else _Operand(kind, f"%a{at}")
-        for at, (name, kind) in enumerate(zip(types, kinds, strict=True))
-    ]
+    kinds: list[str] = []
+
+    def argument(of: Any) -> _Argument:
+        if isinstance(of, tuple):
+            return {name: argument(part) for name, part in of}
+        kinds.append("ptr" if of in _ELEMENTS else _FLOAT if of is float else _INT)
+        name = f"%a{len(kinds) - 1}"
+        return _Array(_ELEMENTS[of], name) if of in _ELEMENTS else _Operand(kinds[-1], name)
+
+    arguments = list(map(argument, types))
     body = _Translator()
     result = body.call(function, [_Operand(_INT, "%begin"), _Operand(_INT, "%end"), *arguments])
     parameters = "".join(f", {kind.replace('ptr', 'ptr noalias')} %a{at}" for at, kind in enumerate(kinds))
@@ -102,16 +116,24 @@ class _Translator:
         self._numbers = itertools.count()
         self._calls: list[_Call] = []
 
-    def call(self, function: Any, arguments: Sequence[_Operand | _Array]) -> list[_Operand]:
-        source = function.__globals__.get("__source__") or inspect.getsource(inspect.getmodule(function) or function)
-        definition, call = _definitions(source)[function.__name__], _Call(function.__globals__, self._label())
+    def call(self, function: Any, arguments: Sequence[_Argument]) -> list[_Operand]:
+        body: list[ast.stmt]
+        if isinstance(function, _Lambda):
+            parameters, body = function.definition.args, [ast.Return(function.definition.body)]
+            call = _Call(function.around.namespace, self._label(), dict(function.around.names))
+        else:
+            namespace = function.__globals__
+            source = namespace.get("__source__") or inspect.getsource(inspect.getmodule(function) or function)
+            definition, call = _definitions(source)[function.__name__], _Call(namespace, self._label())
+            parameters, body = definition.args, definition.body
         self._calls.append(call)
-        for parameter, argument in zip(definition.args.args, arguments, strict=True):
-            if isinstance(argument, _Array):
-                call.names[parameter.arg] = argument
-            else:
+        for parameter, argument in zip(parameters.args, arguments, strict=True):
+            call.names.pop(parameter.arg, None)
+            if isinstance(argument, _Operand):
                 self._set(parameter.arg, argument)
-        self._statements(definition.body)
+            else:
+                call.names[parameter.arg] = argument
+        self._statements(body)
         self._enter(call.end)
         results = [self._get(f"return {at}") for at in range(call.results)]
         self._calls.pop()
@@ -186,12 +208,21 @@ class _Translator:
             case ast.Tuple(parts):
                 return list(map(self._value, parts))
             case ast.Call(ast.Name(name), parts):
-                names = self._calls[-1].names
-                arrays = [names.get(part.id) if isinstance(part, ast.Name) else None for part in parts]
-                arguments = [a if isinstance(a, _Array) else self._value(p) for a, p in zip(arrays, parts, strict=True)]
+                call, arguments = self._calls[-1], list(map(self._argument, parts))
                 built_in = self._built_in(name, *(each for each in arguments if isinstance(each, _Operand)))
-                return [built_in] if built_in else self.call(self._calls[-1].namespace[name], arguments)
+                return [built_in] if built_in else self.call(call.names.get(name) or call.namespace[name], arguments)
         return [self._value(node)]
+
+    def _argument(self, node: ast.expr) -> Any:
+        call = self._calls[-1]
+        match node:
+            case ast.Lambda():
+                return _Lambda(node, call)
+            case ast.Attribute(ast.Name(name), part):
+                return call.names[name][part]
+            case ast.Name(name) if isinstance(call.names.get(name), _Array | _Lambda | dict):
+                return call.names[name]
+        return self._value(node)
 
     def _value(self, node: ast.expr) -> _Operand:
         match node:
@@ -199,6 +230,9 @@ class _Translator:
                 return _number(value)
             case ast.Name(name):
                 return self._get(name) if name in self._calls[-1].names else _number(self._calls[-1].namespace[name])
+            case ast.Attribute():
+                number: _Operand = self._argument(node)
+                return number
             case ast.Subscript():
                 element, address = self._element(node)
                 loaded = self._emit(element, f"load {element}, ptr {address}")
@@ -292,8 +326,8 @@ class _Translator:
             self._store(value, *self._element(target))
 
     def _element(self, node: ast.expr) -> tuple[str, str]:
-        assert isinstance(node, ast.Subscript) and isinstance(node.value, ast.Name)
-        (element, start), index = self._calls[-1].names[node.value.id], self._value(node.slice)
+        assert isinstance(node, ast.Subscript)
+        (element, start), index = self._argument(node.value), self._value(node.slice)
         return element, self._emit("ptr", f"getelementptr inbounds {element}, ptr {start}, i64 {index.text}").text
 
     def _set(self, name: str, value: _Operand) -> None:
