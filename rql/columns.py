@@ -14,12 +14,12 @@ _LARGEST_COUNT = 2.0**62
 
 @dataclass(frozen=True, slots=True)
 class Column:
-    """`form` is "nodes" for an object from node to value, "keys" for one from node to key to value, and "stored" for
-    one node's value of a variable.
+    """`form` is "nodes" for an object from node to value, "keys" for one from node to key to value, "stored" for
+    one node's value of a variable, and "witness" for an object from node to `{"time": ...}`.
     """
 
     name: str
-    form: Literal["time", "duration", "value", "stored", "nodes", "keys"]
+    form: Literal["time", "duration", "value", "stored", "nodes", "keys", "witness"]
     types: Type = Type.TEXT
     magnitude: float = 0  # no number in it is further from zero
 
@@ -27,7 +27,8 @@ class Column:
 def columns_of(query: Query, typer: Typer) -> tuple[Column, ...]:
     key, summary = [Column("key", "value")] if query.per_key else [], query.summary
     if query.shape is None:
-        return (Column("time", "time"), *key, *(_column(item, typer) for item in query.items))
+        witness = [Column("witness", "witness")] * query.is_possibly
+        return (Column("time", "time"), *key, *(_column(item, typer) for item in query.items), *witness)
     start, cuts = Column("start", "time"), Column("cuts", "value", Type.INT, _LARGEST_COUNT)
     duration, matched = (Column(name, "duration", Type.INT, _LARGEST_COUNT) for name in ("duration_ns", "matched_ns"))
     if summary and summary is not query.shape:

@@ -5,13 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from retroscope.rql.operators import OPERATORS
-from retroscope.rql.physical import Output, Plan, Step, in_order
+from retroscope.rql.physical import Method, Output, Plan, Step, in_order
 from retroscope.rql.rules.domains import MEMBER
 from retroscope.rql.shards import Shard
 from retroscope.rql.times import format_duration, format_time
 from retroscope.rql.tree import INFINITE_NS, NULL, TEMPORAL, Bound, Const, Each, Episodes, Expr, Op, Var, window_of
 
 _MOST_SHARDS_LISTED = 8
+_GOALS = {
+    "every": "a conjunction of local conditions",
+    "some": "a condition on one node",
+    "pair": "a condition on pairs",
+    "sum": "a bounded sum, as a maximum flow",
+}
 _SPELLINGS = {name: operator.spelling for name, operator in OPERATORS.items()} | {"if": "{0} ? {1} : {2}"}
 
 
@@ -24,7 +30,11 @@ def explain(plan: Plan, shards: Sequence[Shard], first: int, last: int) -> Itera
         yield "scan", f"{each.variable.log}.{each.variable.name}: {each.kind.value}, for each {holder}"
     if plan.reads_runs:
         yield "scan", "the starts and ends of runs"
-    if show(plan.condition.expr) != "true":
+    if plan.method:
+        yield from [("scan", "the receipts of messages, on every node")] * bool(plan.query.skew_ns)
+        yield from _described("WHEN", plan.condition, "on each state that is tried")
+        yield from (("POSSIBLY", detail) for detail in _method(plan.method, plan.reach_ns))
+    elif show(plan.condition.expr) != "true":
         yield from _described("WHEN", plan.condition, "at every cut")
     if plan.residual:
         yield from _described("WHEN", plan.residual, "at each cut that may match")
@@ -36,6 +46,8 @@ def explain(plan: Plan, shards: Sequence[Shard], first: int, last: int) -> Itera
     yield "sink", _sink(plan)
     if plan.lookback_ns is None:
         yield "look-back", "unbounded, so its state is carried from shard to shard, and saved for later queries"
+    elif plan.reach_ns is None:
+        yield "look-back", "with no skew, one shard reads from the start of history"
     elif plan.lookback_ns:
         yield "look-back", f"each shard starts {format_duration(plan.lookback_ns)} early"
     yield "shards", f"{len(shards)} in all"
@@ -57,6 +69,20 @@ def _other_cuts(plan: Plan) -> Iterator[str]:
         yield f"a key is finished {after} its last value is unset"
     elif plan.query.per_key:
         yield "a key with no values is not known to be finished, and keeps its cuts"
+
+
+def _method(method: Method, skew_ns: int | None) -> Iterator[str]:
+    within = "" if skew_ns is None else f", within a skew of {format_duration(skew_ns)}"
+    yield f"searches the states that the messages allow{within}"
+    if all(case.goals or case.required is not None for case in method.cases):
+        yield "rules a cut out from bounds on the window's values, where it can"
+    kinds = (["every"] * (case.required is not None) + [goal.kind for goal in case.goals] for case in method.cases)
+    parts = ", or ".join(dict.fromkeys(" and ".join(_GOALS[kind] for kind in dict.fromkeys(each)) for each in kinds))
+    if method.is_exact:
+        yield f"method: {parts}, in polynomial time"
+    else:
+        yield "method: a search of the states" + f", pruned by {parts}" * bool(parts)
+    yield f"a cut is undecided after {method.most_steps:,} steps" + ", in Python" * (not method.is_native)
 
 
 def _described(topic: str, output: Output, where: str) -> Iterator[tuple[str, str]]:

@@ -61,6 +61,10 @@ class Lowering:
     def condition(self, expr: Expr) -> Step:
         return self._truth(self.value(expr), expr)
 
+    def within(self, expr: Expr, bound: Mapping[str, Step], facts: Scope) -> Step:
+        """Lower an expression whose free names the caller binds."""
+        return self._lower(expr, _Names(bound, facts))
+
     def look_back(self, expr: Op) -> Step:
         """Lower a look-back alone, whatever nodes around it bind its names."""
         return self._past(expr, as_nodes(free_names(expr)))

@@ -36,9 +36,11 @@ from typing import Any, Literal, NamedTuple
 from retroscope.rql.check.types import NumberKind, Typer
 from retroscope.rql.columns import Column
 from retroscope.rql.finishing import Finishing
-from retroscope.rql.tree import TEMPORAL, Expr, Query, Var
+from retroscope.rql.tree import INFINITE_NS, TEMPORAL, Expr, Query, Var
 
 MAX_STEPS_PER_CUT = 10**8
+MOST_STEPS_IN_SEARCH = 20_000_000
+FEW_NODES = 16  # with more, most keys are thought to live on only some of them
 
 Purpose = Literal["answer", "watch", "monitor", "timeline", "moment"]
 
@@ -173,6 +175,55 @@ class Output:
     step: Step
 
 
+class Term(NamedTuple):
+    domain: Step | None  # the members for which it counts; None for every node
+    value: Step  # of the member at depth 0
+
+
+class Feature(NamedTuple):
+    """An integer that depends on one node's writes alone. Of a state that matches, POSSIBLY knows that it is high."""
+
+    terms: tuple[Term, ...]
+    sign: Literal["", "-"] | None = None  # None for the sum of the terms; else the rank of the one term, or its reverse
+
+
+class Goal(NamedTuple):
+    """Something that is true of every state that matches. See `rql.goals`."""
+
+    kind: Literal["some", "pair", "sum"]
+    feature: int  # a pair's second node has the next one
+    least: int = 0  # of a sum
+    scored: Step | None = None  # a pair's condition on its two features, as the `bound` values of depth 0 and 1
+    test: Step | None = None  # and the rest of its condition, on the members of depth 0 and 1
+
+
+class Case(NamedTuple):
+    required: int | None  # a feature that no node may have below zero
+    goals: tuple[Goal, ...]
+
+
+class Method(NamedTuple):
+    """How POSSIBLY searches: a state can match only if it meets all the goals of some case."""
+
+    features: tuple[Feature, ...]
+    cases: tuple[Case, ...]
+    is_exact: bool  # the first state that is tried matches, if any does
+    named: frozenset[str] | None  # if the condition reads only nodes that it names, those
+    steps_per_state: int  # an estimate of what it takes to test the condition
+    is_native: bool  # the search is compiled, unless a number outgrows its machine word
+
+    @property
+    def most_steps(self) -> int:
+        """The limit on the search of one cut."""
+        return MOST_STEPS_IN_SEARCH if self.is_native else MOST_STEPS_IN_SEARCH // 40
+
+    @property
+    def steps(self) -> list[Step]:
+        of_terms = (step for feature in self.features for term in feature.terms for step in term)
+        of_goals = (step for case in self.cases for goal in case.goals for step in (goal.scored, goal.test))
+        return [step for step in (*of_terms, *of_goals) if step]
+
+
 @dataclass(frozen=True, slots=True)
 class Plan:
     """`condition`, and the `numbers` that are native, are evaluated at every cut. The rest only where needed."""
@@ -200,6 +251,7 @@ class Plan:
     lives: Literal["", "own", "all"]  # the nodes whose runs make cuts: none, those in `nodes`, or any in the store
     drops_retired: bool  # it reads NODES, from which a node has been retired
     finishing: Finishing | None
+    method: Method | None  # of POSSIBLY, whose `condition` is all of its operand
 
     @property
     def outputs(self) -> list[Output]:
@@ -228,4 +280,6 @@ class Plan:
     @property
     def reach_ns(self) -> int | None:
         """How long before a cut the state can matter to it; None for all of history."""
-        return None if self.lookback_ns is None else self.lookback_ns + self.looks_back
+        return (
+            None if self.lookback_ns is None or self.lookback_ns == INFINITE_NS else self.lookback_ns + self.looks_back
+        )

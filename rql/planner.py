@@ -12,15 +12,16 @@ from retroscope.rql.check.types import Typer, number_kind
 from retroscope.rql.columns import columns_of
 from retroscope.rql.errors import QueryError, unknown
 from retroscope.rql.finishing import finishing
+from retroscope.rql.goals import named_nodes
 from retroscope.rql.lowering import Lowering, input_of
-from retroscope.rql.physical import MAX_STEPS_PER_CUT, Kind, Output, Plan, Purpose, Step, in_order, work
-from retroscope.rql.rules import RULES, rewrite
+from retroscope.rql.methods import method_of
+from retroscope.rql.physical import FEW_NODES, MAX_STEPS_PER_CUT, Kind, Output, Plan, Purpose, Step, in_order, work
+from retroscope.rql.rules import RULES, STATELESS, rewrite
 from retroscope.rql.rules.quantifiers import all_of, conjuncts
 from retroscope.rql.timing import age_bounds, is_idle_until_written, lives_read, lookback_ns
 from retroscope.rql.tree import TEMPORAL, Episodes, Expr, Item, Op, Query, Var, op, uses, walk, window_of
 from retroscope.rql.witnesses import with_true_ages, witnesses
 
-FEW_NODES = 16  # with more, most keys are thought to live on only some of them
 _LEAST_RUNNING_FOR_ROWS = 65  # few cuts are shown, so visiting this many members for each costs less than keeping up
 
 
@@ -55,6 +56,12 @@ def make_plan(
     steps = in_order(output.step for output in outputs)
     aged = (Step("aged", Kind.INT, detail=planner.inputs[number]) for number in sorted({b.number for b in bounds}))
     columns = columns_of(query, typer)
+    lives, reads_nodes = lives_read(typed), any(uses(expr, {"nodes"}) for expr in exprs)
+    drops_retired = reads_nodes and not (query.live or catalog.retired.isdisjoint(nodes))
+    is_sparse = query.per_key and len(nodes) > FEW_NODES and all(map(is_idle_until_written, steps))
+    method = method_of(query.when, typer, planner.inputs, nodes) if query.is_possibly else None
+    if method and (lives or drops_retired or named_nodes(exprs[0])):
+        is_sparse = False  # the search must see such a node, though it has not written the key
     return Plan(
         purpose=purpose,
         typed=typed,
@@ -62,7 +69,7 @@ def make_plan(
         typer=typer,
         nodes=nodes,
         inputs=planner.inputs,
-        is_sparse=query.per_key and len(nodes) > FEW_NODES and all(map(is_idle_until_written, steps)),
+        is_sparse=is_sparse,
         condition=condition,
         residual=residual,
         numbers=tuple(numbers),
@@ -71,14 +78,15 @@ def make_plan(
         kinds=tuple(number_kind(item.expr, catalog) for item in query.items),
         columns=columns,
         values_in_row=len(columns) + sum(typer.members_of(i.expr) for i in query.items if isinstance(i.expr, Var)),
-        lookback_ns=lookback_ns(exprs),
+        lookback_ns=query.skew_ns if method else lookback_ns(exprs),
         looks_back=any(uses(expr, TEMPORAL) for expr in exprs),
         counts_cuts=any(uses(expr, {"prev"}) for expr in exprs),
         timed=(*(output.step for output in timed), *aged),
         age_bounds=bounds,
-        lives=lives_read(typed),
-        drops_retired=not (query.live or catalog.retired.isdisjoint(nodes)) and any(uses(e, {"nodes"}) for e in exprs),
+        lives=lives,
+        drops_retired=drops_retired,
         finishing=finishing(exprs[0], exprs[1:], catalog) if query.per_key else None,
+        method=method,
     )
 
 
@@ -133,7 +141,7 @@ class _Planner:
         self.typer = typer
         self.inputs = tuple(input_of(variable, number, typer) for number, variable in enumerate(query.variables))
         self._query = query
-        self._rewritten = functools.cache(lambda expr: rewrite(expr, typer))
+        self._rewritten = functools.cache(lambda expr: rewrite(expr, typer, STATELESS if query.is_possibly else RULES))
         self._exact = Lowering(typer, self.inputs, hopeful=False)
         self._fast = self._exact if exact else Lowering(typer, self.inputs, hopeful=True)
         self._for_rows = Lowering(typer, self.inputs, hopeful=False, least_running=_LEAST_RUNNING_FOR_ROWS)
@@ -143,6 +151,8 @@ class _Planner:
         whole = self._condition(op("holds", when), self._fast)
         if whole.step.is_native:
             return whole, None
+        if self._query.is_possibly:
+            return self._condition(op("holds", when), self._exact), None
         parts = {part: self._condition(part, self._fast).step.is_native for part in conjuncts(when, ("and",))}
         native, others = ([part for part in parts if parts[part] == wanted] for wanted in (True, False))
         return self._condition(all_of(native), self._fast), self._condition(all_of(others), self._exact)

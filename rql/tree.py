@@ -158,6 +158,11 @@ class Query:
     limit: int | None = None
     explain: bool = False
     selects_all: bool = False
+    skew_ns: int | None = None  # WHEN is POSSIBLY(when, skew); INFINITE_NS if it gives no skew
+
+    @property
+    def is_possibly(self) -> bool:
+        return self.skew_ns is not None
 
     @property
     def summary(self) -> Summary | None:

@@ -22,7 +22,9 @@ from retroscope.blockstore.sharing import shared_gaps
 from retroscope.blockstore.states import whole_writes
 from retroscope.blockstore.vouching import SILENCE_IN_DOUBT_NS, Doubt
 from retroscope.blockstore.writes import EARLIEST, Series
-from retroscope.workers.gaps import Missing, described, lost_block, lost_history, lost_manifest
+from retroscope.workers.causal.order import Order
+from retroscope.workers.causal.window import Times
+from retroscope.workers.gaps import Missing, described, lost_block, lost_history, lost_manifest, undecided_cuts
 from retroscope.workers.schedule.job import Job
 
 PATIENCE_NS = 3 * 10**9  # how far behind the present running nodes and partitions may be, before that is a gap
@@ -53,10 +55,14 @@ def unvouched(job: Job, writers: Reader, since: int, until: int, now: int) -> li
     for series in job.series:
         shared = shared_gaps(writers, series, since, until, job.borders, now=now)
         found += (gap for gap in shared if gap.node and gap.node in job.plan.query.nodes)
+    if job.plan.query.skew_ns:
+        found += (gap for gap in _order(job).overlaps() if gap.start <= until and gap.end >= since)
     return sorted(found, key=lambda gap: gap.start)
 
 
-def gaps(job: Job, damage: Iterable[Damage], *, now: int, start: int | None, until: int) -> list[Missing]:
+def gaps(
+    job: Job, damage: Iterable[Damage], *, now: int, start: int | None, until: int, undecided: Times | None = None
+) -> list[Missing]:
     """Return all the reasons why a job's answer for these times may be wrong. With none, it is complete."""
     snapshot, reach = job.snapshot, job.plan.reach_ns
     since = EARLIEST if start is None or reach is None else max(start - reach, EARLIEST)
@@ -68,9 +74,11 @@ def gaps(job: Job, damage: Iterable[Damage], *, now: int, start: int | None, unt
         if since < vouching.retired_at(snapshot.ledger, name)
     ]
     if snapshot.ledger.horizon is not None and since < snapshot.ledger.horizon:
-        found.append(lost_history(snapshot.ledger.horizon, has_far_end=reach is not None))
+        found.append(lost_history(snapshot.ledger.horizon, job.plan))
     found += [lost_block(block) for block in sorted([*damage, *writers.damage.values()]) if block.first <= until]
     found += map(described, of_sources)
+    if undecided and undecided[0] <= until and undecided[1] >= (EARLIEST if start is None else start):
+        found.append(undecided_cuts(undecided[0], min(undecided[1], until), job.plan))
     return list(dict.fromkeys(found))
 
 
@@ -79,17 +87,24 @@ def _read_by(job: Job, until: int, now: int) -> Iterator[Doubt]:
     names = {variable.name for variable in query.variables}
     # A stored query searches on to the stamps of the fastest clock, but the others owe only what came before it.
     owed_until = min(until, job.request.now) if job.plan.purpose == "answer" else until
+    order = _order(job) if query.skew_ns else None
     for doubt in vouching.doubts(job.snapshot.ledger, now=now):
         gap = doubt.gap
+        if gap.start > until or (gap.start > owed_until and doubt.reported_until >= owed_until):
+            continue
         if (
-            gap.start <= until
-            and (gap.start <= owed_until or doubt.reported_until < owed_until)
-            and gap.cause != "edges"  # the clocks crossed such an edge all the same, so the cuts are consistent
+            gap.cause != "edges"  # the clocks crossed such an edge all the same, so the cuts are consistent
             and (gap.cause in OF_ANY_NODE or gap.node is None or gap.node in query.nodes)
             and (gap.cause == "clock" or gap.logs is None or not gap.logs.isdisjoint(query.logs))
             and (gap.variable is None or query.selects_all or gap.variable in names)
         ):
             yield doubt
+        elif order and (lost := order.lost_receipts(doubt)):
+            yield lost
+
+
+def _order(job: Job) -> Order:
+    return Order(job.snapshot, job.plan.query, job.plan.nodes)
 
 
 def _standing(job: Job, since: int, until: int, now: int) -> Iterator[Gap]:

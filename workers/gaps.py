@@ -11,6 +11,7 @@ from retroscope.blockstore.ledger import Gap
 from retroscope.blockstore.reader import Damage
 from retroscope.blockstore.writes import EARLIEST, FOREVER
 from retroscope.rql.errors import quote
+from retroscope.rql.physical import Plan
 from retroscope.rql.times import format_time
 
 MOST_WARNINGS = 50
@@ -62,7 +63,11 @@ _WORDING = {
     ),
     "edges": (
         "messages that {sender} received are not stored {interval}",
-        "this makes no answer incomplete, and ends if the sender logs to this store for as long as it sends",
+        "this matters only to POSSIBLY, and ends if the sender logs to this store for as long as it sends",
+    ),
+    "overlap": (
+        "{node} had two runs at once, so POSSIBLY does not know the order of its events {interval}",
+        "give each process a name of its own",
     ),
     "unread": (
         "{source} has not been read {interval}",
@@ -109,8 +114,21 @@ def lost_block(block: Damage) -> Missing:
     return _missing("damage", None, block.first, block.last, f"{words}; {_restore(block.path)}")
 
 
-def lost_history(horizon: int, *, has_far_end: bool) -> Missing:
-    cure = "start the range after that" if has_far_end else "give each look-back a far end that stays after that"
+def undecided_cuts(first: int, last: int, plan: Plan) -> Missing:
+    words = f"the cut at {format_time(first)} is undecided"
+    words += f", and so are later ones up to {format_time(last)}" * (last > first)
+    cure = "give POSSIBLY a skew" if plan.reach_ns is None else "try a smaller skew"
+    return _missing("undecided", None, first, last, f"{words}, since POSSIBLY passed its limit of work there; {cure}")
+
+
+def lost_history(horizon: int, plan: Plan) -> Missing:
+    cure = "start the range after that"
+    if plan.reach_ns is None:
+        cure = (
+            f"give POSSIBLY a skew, and {cure}"
+            if plan.method
+            else "give each look-back a far end that stays after that"
+        )
     words = f"retention has dropped the history before {format_time(horizon)}; {cure}"
     return _missing("retention", None, EARLIEST, horizon - 1, words)
 

@@ -125,7 +125,8 @@ class Stream:
                 raise QueryError(f"the query {reason}") from None
         damage = collector.damage.values()
         until = next(end for end in (collector.stopped_at, job.plan.query.end, job.whole.end) if end is not None)
-        self.gaps = completeness.gaps(job, damage, now=self._judged_at, start=job.plan.query.start, until=until)
+        start, undecided = job.plan.query.start, collector.undecided
+        self.gaps = completeness.gaps(job, damage, now=self._judged_at, start=start, until=until, undecided=undecided)
         self.warnings, self.complete = warnings_of(self.gaps), not self.gaps
 
     def _with_context(self, rows: Rows, context: Context) -> Iterator[Rows]:

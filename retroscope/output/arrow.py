@@ -13,7 +13,7 @@ from retroscope.workers.json import encode
 from retroscope.workers.rows import ABSENT, Cells, Entries, values_in
 
 _TIME = pa.timestamp("ns", "UTC")
-_MAP_DEPTH = {"nodes": 1, "keys": 2}
+_MAP_DEPTH = {"nodes": 1, "keys": 2, "witness": 2}
 _NATIVE = {Type.BOOL: pa.bool_(), Type.INT: pa.int64(), Type.FLOAT: pa.float64(), Type.TEXT: pa.string()}
 
 
@@ -34,6 +34,8 @@ def _array(cells: Cells, column: Column, wanted: pa.DataType) -> pa.Array:
     values = [None if value is ABSENT else value for value in values_in(cells)]
     if column.form == "time":
         return pa.array(values, pa.string()).cast(wanted)
+    if column.form == "witness":
+        return _cast(pa.array(values, pa.map_(pa.string(), pa.map_(pa.string(), pa.string()))), wanted)
     return pa.array(
         values if is_exact else [_as_json(value, _MAP_DEPTH.get(column.form, 0)) for value in values], wanted
     )
@@ -55,7 +57,7 @@ def _field(column: Column) -> pa.Field:
 
 
 def _exact_type(column: Column) -> pa.DataType | None:
-    if column.form == "time":
+    if column.form in ("time", "witness"):
         return _TIME
     if column.form == "duration":
         return pa.float64() if column.types == Type.FLOAT else pa.int64()

@@ -52,6 +52,8 @@ def entry_of(row: Row, before: Row | None, columns: Sequence[Column], *, brief: 
             first[name, None] = Cell(text, number=value, whole=True)
         elif column.form == "value":
             first[name, None] = _cell(value, earlier if is_cut else value)
+        elif column.form == "witness":
+            entry.notes.append(_witness(value, row))
         elif column.form == "nodes":
             _add_nodes(first, name, value or {}, earlier or {})
         else:
@@ -114,10 +116,29 @@ def evidence_of(row: Row) -> Iterator[str]:
             what = f"unset {variable}" if event["value"] is None else f"set {variable} = {show_value(event['value'])}"
         yield printable(f"{_time_of_day(event['time'], row)} {event['node']} {what}")
     for cause in row.get("why") or ():
+        if "witness" in cause:
+            yield from [_witness(cause["witness"], row)] * ("time" not in row)  # which a row of a cut has shown
+            yield _possible(cause, row)
+            continue
         name = "" if cause["name"] is None else f"{cause['name']} is "
         key = "" if cause["key"] is None else f" of {cause['key']}"
         age = f"{about(cause['age_ns'])} old" if cause["age_ns"] else "just written"
         yield printable(f"why: {name}{cause['variable']}[{cause['node']}]{key} = {show_value(cause['value'])}, {age}")
+
+
+def _witness(witness: dict[str, dict[str, str]], row: Row) -> str:
+    places = (f"{node} at {_time_of_day(witness[node]['time'], row)}" for node in sorted(witness, key=natural))
+    return printable(f"witness: {', '.join(places)}")
+
+
+def _possible(reason: dict[str, Any], row: Row) -> str:
+    if reason["left_out"] is None:
+        return "why: this is the state in the order of the stamps, so it needs no skew"
+    needs = f"a skew of over {format_duration(reason['skew_ns'] - 1)}"
+    return (
+        f"why: this state leaves out writes from {_time_of_day(reason['left_out'], row)} on; "
+        f"no message orders those before its own, and it needs {needs}"
+    )
 
 
 def _time_of_day(time: str, row: Row) -> str:

@@ -59,7 +59,7 @@ class Table:
         entry = entry_of(row, self._before.get(key), self._columns, brief=self._room is not None)
         self._before[key] = row
         self._marked = self._marked or any(cell.changed for line in entry.lines for cell in line.values())
-        self.abridged |= bool(entry.notes)
+        self.abridged |= len(entry.notes) > (self._columns[-1].form == "witness")
         entry.notes.extend(evidence_of(row | self._not_evidence))
         return entry
 

@@ -32,8 +32,9 @@ _TOO_DEEP = f"the expression is deeper than the limit of {MAX_DEPTH} operators"
 class Resolver:
     """Checks the expressions of one query. Nothing is shared in the trees, so their size is the work done here."""
 
-    def __init__(self, names: Names, aliases: Mapping[str, Alias], *, per_key: bool) -> None:
+    def __init__(self, names: Names, aliases: Mapping[str, Alias], *, per_key: bool, is_possibly: bool) -> None:
         self._names = names
+        self._is_possibly = is_possibly
         self._error = names.error
         self._aliases = aliases
         self._per_key = per_key
@@ -232,6 +233,12 @@ class Resolver:
         if function not in FUNCTIONS:
             message = habit_message(function) if function in HABITS else unknown("function", name.text, FUNCTIONS)
             raise self._error(message, name)
+        if function == "POSSIBLY":
+            raise self._error("POSSIBLY must be the whole of WHEN, as in WHEN POSSIBLY(p AND q, 5ms)", syntax)
+        if self._is_possibly and function in (*LOOK_BACKS, "ALIVE", "RUN", "AGE"):
+            advice = "; AT LIVE NODES leaves out the nodes that have stopped" * (function in ("ALIVE", "RUN"))
+            reason = "since a possible state has no one time or past"
+            raise self._error(f"a query with POSSIBLY cannot use {function}, {reason}{advice}", syntax)
         form = next((form for form in FUNCTIONS[function] if len(form) == len(arguments)), None)
         if form is None:
             forms = " or ".join(f"{function}({', '.join(form)})" for form in FUNCTIONS[function])

@@ -19,6 +19,7 @@ FUNCTIONS = {
     "PREV": ("e", "ed"),
     "SINCE": ("pq", "pqw"),
     "LAST_WHEN": ("ep",),
+    "POSSIBLY": ("p", "pd"),
 }
 LOOK_BACKS = ("PREV", "ONCE", "ALWAYS", "SINCE", "LAST_WHEN")
 SET_OPERATORS = {

@@ -12,7 +12,7 @@ from retroscope.rql.check.scope import Alias
 from retroscope.rql.errors import QueryError, quote
 from retroscope.rql.syntax.parser import Syntax, parse
 from retroscope.rql.times import LARGEST_NS, format_time
-from retroscope.rql.tree import Const, Episodes, Expr, Item, NodeChoice, Order, Query, Summary, Var, walk
+from retroscope.rql.tree import INFINITE_NS, Const, Episodes, Expr, Item, NodeChoice, Order, Query, Summary, Var, walk
 
 MOST_PERCENTILES = 20
 
@@ -30,8 +30,10 @@ def check(text: str, catalog: Catalog, *, now: int, ahead_ns: int = 0, watches: 
     names = Names(text, catalog, logs.parts)
 
     shape = _shape(shape_clause, names)
-    own_columns = _own_columns(shape, per_key=bool(per_key))
-    resolver = Resolver(names, _aliases(selected.parts, names), per_key=bool(per_key))
+    tested, skew_ns = _possibly(when.parts[0], names) if when else (when, None)
+    is_possibly = skew_ns is not None
+    own_columns = _own_columns(shape, per_key=bool(per_key), is_possibly=is_possibly)
+    resolver = Resolver(names, _aliases(selected.parts, names), per_key=bool(per_key), is_possibly=is_possibly)
     if selected.kind == "STAR":
         items = _every_variable(names, own_columns)
     else:
@@ -40,7 +42,7 @@ def check(text: str, catalog: Catalog, *, now: int, ahead_ns: int = 0, watches: 
     _check_columns(items, places, own_columns, shape, names)
     condition: Expr = Const(True)
     if when:
-        condition = resolver.whole(when.parts[0], items_before=len(items), is_item=False)
+        condition = resolver.whole(tested, items_before=len(items), is_item=False)
 
     roots = [condition, *(item.expr for item in items)]
     variables = sorted({part for root in roots for part in walk(root) if isinstance(part, Var)})
@@ -67,7 +69,20 @@ def check(text: str, catalog: Catalog, *, now: int, ahead_ns: int = 0, watches: 
         limit=names.whole_number(limit.parts[0]) if limit else None,
         explain=mode.kind == "EXPLAIN",
         selects_all=selected.kind == "STAR",
+        skew_ns=skew_ns,
     )
+
+
+def _possibly(when: Syntax, names: Names) -> tuple[Syntax, int | None]:
+    """Return the condition that is tested on a state, and if POSSIBLY is around it, the skew."""
+    call = when
+    while call.kind == "parentheses" and len(call.parts) == 1:
+        call = call.parts[0]
+    if call.kind != "call" or call.parts[0].text.upper() != "POSSIBLY":
+        return when, None
+    if len(call.parts) not in (2, 3):
+        raise names.error("wrong number of arguments; the form is POSSIBLY(p) or POSSIBLY(p, skew)", call)
+    return call.parts[1], names.duration_ns(call.parts[2]) if len(call.parts) == 3 else INFINITE_NS
 
 
 def _check_watchable(text: str, mode: Syntax, shape: Syntax, order: Syntax) -> None:
@@ -120,10 +135,10 @@ def _every_variable(names: Names, own_columns: set[str]) -> list[Item]:
     return [Item(column(variable), variable) for variable in variables]
 
 
-def _own_columns(shape: Episodes | Summary | None, *, per_key: bool) -> set[str]:
+def _own_columns(shape: Episodes | Summary | None, *, per_key: bool, is_possibly: bool) -> set[str]:
     key = {"key"} if per_key else set()
     if shape is None:
-        return {"time", *key}
+        return {"time", *key, *["witness"] * is_possibly}
     return {"start", "end", "duration_ns", "cuts", *key} if isinstance(shape, Episodes) else {"start", "cuts", *key}
 
 

@@ -45,6 +45,8 @@ RULES: tuple[Rule, ...] = (
     running_pairs,
     running_aggregates,
 )
+# POSSIBLY moves between states in any order, and to keep an aggregate running through that would cost more.
+STATELESS = tuple(rule for rule in RULES if rule not in (agreeing_pairs_as_counts, running_pairs, running_aggregates))
 
 
 def rewrite(expr: Expr, typer: Typer, rules: tuple[Rule, ...] = RULES) -> tuple[Expr, list[str]]:

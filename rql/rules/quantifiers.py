@@ -32,16 +32,16 @@ def _quantified(expr: Expr, typer: Typer, scope: Scope) -> Each | None:
 def negations_inward(expr: Expr, typer: Typer, scope: Scope) -> Expr | None:
     """In a quantifier's body, `NOT (a < b OR p)` becomes `a >= b AND NOT p`."""
     each = _quantified(expr, typer, scope)
-    return each and op("exists", Each(each.name, each.source, _pushed(each.element)))
+    return each and op("exists", Each(each.name, each.source, pushed_inward(each.element)))
 
 
-def _pushed(condition: Expr, negated: bool = False) -> Expr:
+def pushed_inward(condition: Expr, negated: bool = False) -> Expr:
     match condition:
         case Op("not", (inner,)):
-            return _pushed(inner, not negated)
+            return pushed_inward(inner, not negated)
         case Op("and" | "or" as name, args):
             name = {"and": "or", "or": "and"}[name] if negated else name
-            return Op(name, tuple(_pushed(arg, negated) for arg in args))
+            return Op(name, tuple(pushed_inward(arg, negated) for arg in args))
         case Op(name, args) if negated and name in _OPPOSITE:
             return Op(_OPPOSITE[name], args, condition.span)
     return op("not", condition) if negated else condition
@@ -73,7 +73,7 @@ def agreeing_pairs_as_counts(expr: Expr, typer: Typer, scope: Scope) -> Expr | N
         return None
 
     def of_tested(name: str, values: list[Expr], *more_tests: Expr) -> Expr:
-        tested = [*(_only_if([*tests, *more_tests], value) for value in values[:1]), *values[1:]]
+        tested = [*(only_if([*tests, *more_tests], value) for value in values[:1]), *values[1:]]
         return op(name, Each(a, source, tested[0] if len(tested) == 1 else op("tuple", *tested)))
 
     if differ == [Bound(a)]:
@@ -99,12 +99,12 @@ def drop_idle_inequality(expr: Expr, typer: Typer, scope: Scope) -> Expr | None:
         case Each(a, first, Op("exists", (Each(b, second, body),))) if is_domain(second):
             idle = (op("!=", Bound(a), Bound(b)), op("!=", Bound(b), Bound(a)))
             rest = [part for part in conjuncts(body) if part not in idle]
-            if len(rest) < len(list(conjuncts(body))) and any(_never_true(renamed(part, b, a)) for part in rest):
+            if len(rest) < len(list(conjuncts(body))) and any(never_true(renamed(part, b, a)) for part in rest):
                 return op("exists", Each(a, first, op("exists", Each(b, second, all_of(rest)))))
     return None
 
 
-def _never_true(condition: Expr) -> bool:
+def never_true(condition: Expr) -> bool:
     match condition:
         case Op("<" | ">" | "!=", (left, right)) if left == right:
             return True
@@ -132,20 +132,20 @@ def _eliminate(name: str, domain: Expr, body: Expr, typer: Typer, scope: Scope) 
     found: Expr | None = None
     if not mixed:
         found = op("exists", Each(name, domain, all_of(tests)))
-    elif len(mixed) == 1 and (cases := _cases(mixed[0], typer, scope)):
+    elif len(mixed) == 1 and (cases := cases_of(mixed[0], typer, scope)):
         if may_be_copied(body):
             left, right = (_eliminate(name, domain, all_of([*tests, case]), typer, scope) for case in cases)
             found = op("or", left, right) if left and right else None
     elif len(mixed) == 1:
 
         def best(value: Expr, upward: bool) -> Expr:
-            return op("max" if upward else "min", Each(name, domain, _only_if(tests, value)))
+            return op("max" if upward else "min", Each(name, domain, only_if(tests, value)))
 
-        found = _at_best(mixed[0], name, typer, scope, best)
+        found = at_best(mixed[0], name, typer, scope, best)
     return all_of([*outer, found]) if found else None
 
 
-def _cases(condition: Expr, typer: Typer, scope: Scope) -> tuple[Expr, Expr] | None:
+def cases_of(condition: Expr, typer: Typer, scope: Scope) -> tuple[Expr, Expr] | None:
     """Split a condition into two, of which one is true just when it is."""
     match condition:
         case Op("or", (left, right)):
@@ -155,11 +155,11 @@ def _cases(condition: Expr, typer: Typer, scope: Scope) -> tuple[Expr, Expr] | N
         case Op(">" | ">=" as order, (Op("abs", (inner,)), limit)):
             return op(order, inner, limit), op(order, op("neg", inner), limit)
         case Op("<" | "<=" as order, (limit, Op("abs") as size)):
-            return _cases(op(_MIRRORED[order], size, limit), typer, scope)
+            return cases_of(op(_MIRRORED[order], size, limit), typer, scope)
     return None
 
 
-def _at_best(condition: Expr, name: str, typer: Typer, scope: Scope, best: Callable[[Expr, bool], Expr]) -> Expr | None:
+def at_best(condition: Expr, name: str, typer: Typer, scope: Scope, best: Callable[[Expr, bool], Expr]) -> Expr | None:
     """If a comparison only gains from a larger (or smaller) value of the member, try the best value alone."""
 
     def place(expr: Expr, upward: bool) -> Expr | None:
@@ -195,7 +195,7 @@ def all_of(parts: list[Expr]) -> Expr:
     return op("and", all_of(parts[: len(parts) // 2]), all_of(parts[len(parts) // 2 :]))
 
 
-def _only_if(tests: list[Expr], value: Expr) -> Expr:
+def only_if(tests: list[Expr], value: Expr) -> Expr:
     return op("if", all_of(tests), value, NULL) if tests else value
 
 

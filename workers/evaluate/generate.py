@@ -73,6 +73,8 @@ class Program:
     is run to one past the last event, where it takes the timers up to `until`.
     """
 
+    given: tuple[str, ...] = _GIVEN
+
     def __init__(self, plan: Plan, steps: Sequence[Step], *, every_cut: bool, also: Sequence[Step] = ()) -> None:
         """It keeps the state of `also`, without giving their values."""
         self.plan, self.steps, self._every_cut = plan, steps, every_cut
@@ -112,7 +114,7 @@ class Program:
         text = "\n\n".join(source.functions)
         named = set(re.findall(r"\w+", text))
         rows = (f"{table.name}_row" for table in self.tables)
-        given = *_GIVEN, *self.outputs.values(), *self.snapshots.values(), *rows
+        given = *self.given, *self.outputs.values(), *self.snapshots.values(), *rows
         self.parameters = [name for name in given if name in named]
         self.parameters += [*(table.name for table in self.tables), *self.constants]
         self.text = text.replace(PARAMETERS, ", ".join(self.parameters))

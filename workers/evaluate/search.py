@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -49,6 +49,8 @@ class Cuts:
     _native: dict[int, Codes]
     _measured: Evaluator | None
     _shown: Evaluator | None
+    _: KW_ONLY
+    undecided: tuple[int, int] | None = None  # the first and last cut that POSSIBLY gave up on; they count as unmatched
 
     def matching(self) -> Array:
         return np.flatnonzero(self.verdicts[self.first :] == MATCHED) + self.first

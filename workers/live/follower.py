@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from retroscope.blockstore.reader import Damage
 from retroscope.blockstore.snapshot import Snapshot
+from retroscope.workers.causal.window import Times, joined
 from retroscope.workers.control import Control
 from retroscope.workers.schedule.cursor import Cursor, Sink, answer_sink
 from retroscope.workers.schedule.job import Job
@@ -41,6 +42,7 @@ class Follower:
         self._summary = summary_of(job.plan)
         self.announced = self._joiner.announced
         self.damage: dict[str, Damage] = {}
+        self.undecided: Times | None = None
 
     @property
     def earliest_open(self) -> int | None:
@@ -58,6 +60,7 @@ class Follower:
                 if any(damage.path not in in_force for damage in page.damage):
                     raise Swept
             self.damage.update((damage.path, damage) for damage in page.damage)
+            self.undecided = joined(self.undecided, page.undecided)
             if page.failure:
                 raise error_of(page.failure, self._plan.query)
             if self._plan.query.shape is None:

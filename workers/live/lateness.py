@@ -10,7 +10,7 @@ import numpy as np
 from retroscope.blockstore.reader import Reader
 from retroscope.blockstore.snapshot import Snapshot
 from retroscope.blockstore.store import Store
-from retroscope.blockstore.writes import EARLIEST, Series, times_of
+from retroscope.blockstore.writes import EARLIEST, RECEIPTS, Series, times_of
 from retroscope.workers.scan.batch import Array
 from retroscope.workers.schedule.job import Job
 
@@ -21,7 +21,7 @@ def earliest_change(job: Job, old: Snapshot, new: Snapshot, until: int) -> int |
     fresh = [block for block in new.blocks if block.first <= until and block.name not in known]
     names = tuple(block.name for block in fresh)
     changes: list[int | None] = []
-    for series in job.series:
+    for series in job.sources:
         firsts = [part.chunks[0].first for block in fresh for part in block.parts if part.series == series]
         if firsts and (start := max(min(firsts), new.ledger.horizon or EARLIEST)) <= until:
             # A compaction also makes new blocks of old times, so only their content tells. Other watches ask the same.
@@ -36,6 +36,9 @@ def earliest_change(job: Job, old: Snapshot, new: Snapshot, until: int) -> int |
         lost = known.difference(block.name for block in new.blocks)
         firsts = [max(block.first, new.ledger.horizon or EARLIEST) for block in old.blocks if block.name in lost]
         changes += [first for first in firsts if first <= until]
+    if RECEIPTS in job.sources:  # a receipt orders nothing until it is known whose run sent the token
+        sent = (new.ledger.sent.get(run) for run in new.ledger.runs.keys() - old.ledger.runs.keys())
+        changes += [max(first, new.ledger.horizon or EARLIEST) for first, _ in filter(None, sent) if first <= until]
     edges = set(job.edges_in(old)).symmetric_difference(job.edges_in(new))
     changes += [edge.time for edge in edges if (new.ledger.horizon or EARLIEST) <= edge.time <= until]
     return min((time for time in changes if time is not None), default=None)

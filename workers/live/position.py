@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from retroscope.blockstore.writes import EARLIEST
+from retroscope.blockstore.writes import EARLIEST, RECEIPTS
 from retroscope.workers.live.reported import Saved
 from retroscope.workers.schedule.job import Job
 
@@ -49,12 +49,16 @@ def unchanged_before(job: Job, marks: tuple[tuple[int, str], ...]) -> int:
 
 def _digests(job: Job, times: list[int]) -> list[str]:
     edges = job.edges_in(job.snapshot)
-    histories = [job.snapshot.histories[series] for series in job.series]
+    histories = [job.snapshot.histories[series] for series in job.sources if series in job.snapshot.histories]
     running, counted, found = hashlib.blake2b(digest_size=8), 0, {}
     for time in sorted(times):
         count = bisect_left(edges, time, key=lambda edge: edge.time)
         running.update(b"".join(map(msgspec.json.encode, edges[counted:count])))
         digest, counted = running.copy(), count
         digest.update(" ".join(sorted(history.digest_before(time) for history in histories)).encode())
+        if RECEIPTS in job.sources:
+            ledger = job.snapshot.ledger
+            unknown = (run for run, (first, _) in ledger.sent.items() if first < time and run not in ledger.runs)
+            digest.update(" ".join(sorted(unknown)).encode())
         found[time] = digest.hexdigest()
     return [found[time] for time in times]

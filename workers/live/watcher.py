@@ -18,6 +18,7 @@ from retroscope.rql.errors import UnknownName
 from retroscope.rql.times import format_time
 from retroscope.rql.tree import Episodes
 from retroscope.workers import completeness
+from retroscope.workers.causal.window import Times, joined
 from retroscope.workers.control import Control
 from retroscope.workers.gaps import describe, warnings_of
 from retroscope.workers.live.follower import Follower, Report, Swept
@@ -63,6 +64,7 @@ class Watcher:
         self._is_swept = False  # the follower has lost its snapshot, and must be made anew
         self._is_overtaken = False  # retention has dropped history that the answer still needed
         self._past_damage: dict[str, Damage] = {}  # what earlier followers could not read
+        self._past_undecided: Times | None = None  # or could not decide
         self._waiting: str | None = None
         self._warnings: list[str] = []
         self._told_at = self._looked_at = EARLIEST
@@ -128,7 +130,7 @@ class Watcher:
             self._examined, self._matched = self._examined + page.examined, self._matched + page.matched
             self.reported.add(map(self.reported.entry_of, reports))
             rows, now = self._within_limit(job, reports), self._store.clock()
-            if page.damage or self.finished:
+            if page.damage or page.undecided or self.finished:
                 self._judge(job, snapshot, target, self._looked_at)
             if rows or self.finished or now - told_at >= _STATUS_EVERY_NS:
                 told_at = now
@@ -167,7 +169,9 @@ class Watcher:
         since = self._recent(target) if job.plan.purpose == "monitor" else self._judged_from(job, snapshot)
         damage = [each for each in self._past_damage.values() if since is None or each.last >= since]
         damage += self._follower.damage.values() if self._follower else ()
-        self._warnings = warnings_of(completeness.gaps(job.on(snapshot), damage, now=now, start=since, until=until))
+        undecided = joined(self._past_undecided, self._follower.undecided if self._follower else None)
+        found = completeness.gaps(job.on(snapshot), damage, now=now, start=since, until=until, undecided=undecided)
+        self._warnings = warnings_of(found)
         if target < until and not self._warnings:  # a node that the query does not read holds it back all the same
             holding = (gap for gap in vouching.gaps(snapshot.ledger, now=now) if gap.cause == "pending")
             self._warnings = [describe(gap) for gap in holding if gap.start <= until][:1]
@@ -309,6 +313,8 @@ class Watcher:
         self._is_overtaken |= horizon is not None and (reach is None or start - reach <= horizon)
         if self._follower:
             self._past_damage.update(self._follower.damage)
+            past = joined(self._past_undecided, self._follower.undecided)
+            self._past_undecided = (past[0], min(past[1], start - 1)) if past and past[0] < start else None
         self._follower = self._follower_of(job, max(start, job.whole.start))
         return self._replay(self._follower, job.snapshot, weight)
 

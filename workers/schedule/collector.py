@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from retroscope.blockstore.reader import Damage
 from retroscope.rql.physical import Plan
 from retroscope.rql.tree import Episodes, Order
+from retroscope.workers.causal.window import Times, joined
 from retroscope.workers.rows import Rows
 from retroscope.workers.sinks import joining
 from retroscope.workers.sinks.ordering import Row, error_of, ordered
@@ -27,6 +28,7 @@ class Collector:
         self._batch_rows = VALUES_IN_FIRST_PAGE // plan.values_in_row + 1
         self.cuts_examined = self.cuts_matched = 0
         self.damage: dict[str, Damage] = {}
+        self.undecided: Times | None = None
         self.stopped_at: int | None = None  # the time of the row at which LIMIT ended the search
         self._has_episode = False
 
@@ -63,6 +65,7 @@ class Collector:
 
     def _count(self, page: Page) -> None:
         self.damage.update((damage.path, damage) for damage in page.damage)
+        self.undecided = joined(self.undecided, page.undecided)
         if page.failure:
             raise error_of(page.failure, self._plan.query)
         self.cuts_examined += page.examined

@@ -14,6 +14,8 @@ from retroscope.blockstore.writes import EARLIEST
 from retroscope.rql.physical import Plan
 from retroscope.rql.shards import Shard
 from retroscope.rql.tree import Episodes
+from retroscope.workers.causal.feeding import PossibleFeeder
+from retroscope.workers.causal.window import joined
 from retroscope.workers.control import Control
 from retroscope.workers.evaluate.evaluator import Codes
 from retroscope.workers.evaluate.search import Cuts
@@ -53,12 +55,14 @@ class Cursor:
         self._keys = Labels([None])
         self._is_exact = False
         self._feeder: Feeder | None = None
+        self._undecided: tuple[int, int] | None = None  # since the last page
 
     def pages(self, snapshot: Snapshot, end: int) -> Iterator[Page]:
         """Go on to `end`, in a snapshot that agrees with the earlier ones about all that was read."""
         reader, told = Reader(self._job.store, snapshot), 0
         for page in self._exact_pages(reader, end):
             page.damage, told = list(reader.damage.values())[told:], len(reader.damage)
+            page.undecided, self._undecided = self._undecided, None
             yield page
 
     def peek(self, time: int) -> tuple[Array, dict[int, Codes]] | None:
@@ -81,6 +85,7 @@ class Cursor:
         self._feeder = self._feeder or self._begun(reader)
         for cuts in self._feeder.cuts(reader, end, self._observe):
             self._start = max(self._start, cuts.until + 1)
+            self._undecided = joined(self._undecided, cuts.undecided)
             for sink in self._sinks:
                 yield from sink.pages(cuts)
             if cuts.failure:
@@ -90,6 +95,8 @@ class Cursor:
 
     def _begun(self, reader: Reader) -> Feeder:
         job, programs = self._job, self._job.programs(exact=self._is_exact)
+        if programs.plan.method:
+            return PossibleFeeder(job, programs, self._keys, self._control, reader, self._start)
         if (lookback_ns := programs.plan.lookback_ns) is None:
             begin, memories = carried_before(job, programs, reader, self._start, self._control)
         else:

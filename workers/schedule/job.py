@@ -12,11 +12,12 @@ from msgspec import Struct
 from retroscope.blockstore.lives import Edge, edges_of, only_retirements, with_retirements
 from retroscope.blockstore.snapshot import Snapshot
 from retroscope.blockstore.store import Store
-from retroscope.blockstore.writes import EARLIEST, Series
+from retroscope.blockstore.writes import EARLIEST, RECEIPTS, Series
 from retroscope.rql.catalog import Catalog
 from retroscope.rql.physical import Plan, Purpose
 from retroscope.rql.planner import make_plan
 from retroscope.rql.shards import Shard, cut_range, shard_borders
+from retroscope.workers.causal.generate import PossiblePrograms
 from retroscope.workers.evaluate.search import Programs
 from retroscope.workers.scan.batch import capacity
 from retroscope.workers.scan.catalog import catalog_of
@@ -47,6 +48,7 @@ class Job:
         self._programs: dict[bool, Programs] = {}
         query = self.plan.query
         self.series = [Series(variable.log, variable.name) for variable in query.variables]
+        self.sources = [*self.series, *[RECEIPTS] * bool(query.skew_ns)]  # all that the answer depends on
         self.opening: int | None = self.opened_at(query.start).opening
         self.carrying = threading.Lock()
         self.unsaved: dict[str, pa.Table] = {}  # what was carried to borders, where the store cannot be written
@@ -54,7 +56,8 @@ class Job:
     def programs(self, *, exact: bool = False) -> Programs:
         """The exact ones are for going on with once a number has outgrown its machine word."""
         if exact not in self._programs:
-            self._programs[exact] = Programs(self._plan(self.plan.typer.catalog, exact=True) if exact else self.plan)
+            plan = self._plan(self.plan.typer.catalog, exact=True) if exact else self.plan
+            self._programs[exact] = (PossiblePrograms if plan.method else Programs)(plan)
         return self._programs[exact]
 
     def _plan(self, catalog: Catalog, *, exact: bool) -> Plan:

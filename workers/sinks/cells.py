@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from retroscope.rql.physical import Input, Kind, Output, Plan
+from retroscope.workers.causal.search import PossibleCuts
+from retroscope.workers.causal.witnesses import add_witnesses
 from retroscope.workers.evaluate.evaluator import Codes
 from retroscope.workers.evaluate.objects import Fault, mixed_as_object
 from retroscope.workers.evaluate.search import Cuts, failure_of
@@ -39,6 +41,8 @@ def shown_cells(plan: Plan, cuts: Cuts, events: Array) -> tuple[dict[str, Cells]
             for row in (row for row, value in enumerate(values) if type(value) is Fault):
                 failure = failure_of(values[row], output.expr, int(cuts.time[events[row]]))
                 failures.setdefault(row, {})[output.name] = failure
+    if isinstance(cuts, PossibleCuts):
+        add_witnesses(cells, plan, cuts, events)
     return cells, failures
 
 

@@ -135,6 +135,7 @@ class Page(Struct):
     stretches: list[Stretch] = []  # likewise
     failure: Failure | None = None  # of WHEN, at the next cut
     damage: list[Damage] = []
+    undecided: tuple[int, int] | None = None  # as in `Cuts`; they may lie in the pages that follow
 
     @property
     def size_in_rows(self) -> int:

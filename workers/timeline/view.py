@@ -19,6 +19,7 @@ from retroscope.rql.shards import shard_borders
 from retroscope.rql.syntax.clauses import split
 from retroscope.rql.tree import NodeChoice, Var, walk
 from retroscope.workers import completeness
+from retroscope.workers.causal.window import Times, joined
 from retroscope.workers.control import Control
 from retroscope.workers.evaluate.generate import NO_CUT
 from retroscope.workers.evaluate.search import Cuts
@@ -53,6 +54,7 @@ class View:
         # As the query first names them.
         self.named = list(dict.fromkeys(Series(part.log, part.name) for part in parts if isinstance(part, Var)))
         self.is_one_key = key is not None or not query.per_key
+        self.undecided: Times | None = None
         self.known_until = self.job.horizon_in(self.snapshot)
         self.searched_until = FOREVER - 1
         expires = any("ttl" in self.snapshot.histories[series].columns for series in self.job.series)
@@ -82,13 +84,17 @@ class View:
         cursor = Cursor(self.job if is_disturbed else job, job.whole.start, self.control, sinks, observe)
         for page in cursor.pages(self.snapshot, end):
             self.reader.damage.update((damage.path, damage) for damage in page.damage)
+            self.undecided = joined(self.undecided, page.undecided)
             if page.failure:
                 raise error_of(page.failure, self.plan.query)
 
     def warnings(self, start: int, end: int) -> list[str]:
         """Ask last, since a damaged block shows only when it is read."""
+        damage = self.reader.damage.values()
+        # The verdict that stands at `start` is that of an earlier cut.
+        undecided = self.undecided and (self.undecided[0], max(self.undecided[1], min(start, end)))
         return warnings_of(
-            completeness.gaps(self.job, self.reader.damage.values(), now=self.now, start=start, until=end)
+            completeness.gaps(self.job, damage, now=self.now, start=start, until=end, undecided=undecided)
         )
 
     def standing(self, series: Series, time: int) -> pa.Table | None:

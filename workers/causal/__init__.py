@@ -1,0 +1,1 @@
+"""POSSIBLY: searching the states that the messages and the clock skew allow."""
