@@ -270,7 +270,8 @@ class Plan:
     def starts_lean(self) -> bool:
         """Whether a start state may leave out the keys that have been unset."""
         forgets_keys = self.finishing is not None and self.finishing.forgets_nodes and not self.looks_back
-        return forgets_keys or not self.query.per_key
+        # Such a key's last cut may have matched POSSIBLY, and its unsets are in the witnesses of any later ones.
+        return (forgets_keys and not self.method) or not self.query.per_key
 
     @property
     def stops_at_limit(self) -> bool:

@@ -49,7 +49,10 @@ def _oldest_standing_cut(job: Job, reader: Reader, start: int, control: Control)
     """
     plan, edges = job.plan, job.edges_in(reader.snapshot)
     births = births_of(edges) if plan.query.live else {}
-    found = (state_before(reader, series, start, job.borders, control.pause, births) for series in job.series)
+    found = (
+        state_before(reader, series, start, job.borders, control.pause, births, is_lean=plan.starts_lean)
+        for series in job.series
+    )
     states = [with_labels(state, "node", plan.nodes) for state in found if state is not None]
     if job.request.key is not None and plan.query.per_key:
         states = [with_labels(state, "key", [job.request.key]) for state in states]
