@@ -77,7 +77,7 @@ def gaps(
         found.append(lost_history(snapshot.ledger.horizon, job.plan))
     found += [lost_block(block) for block in sorted([*damage, *writers.damage.values()]) if block.first <= until]
     found += map(described, of_sources)
-    if undecided and undecided[0] <= until and undecided[1] >= (EARLIEST if start is None else start):
+    if undecided and undecided[0] <= until:
         found.append(undecided_cuts(undecided[0], min(undecided[1], until), job.plan))
     return list(dict.fromkeys(found))
 

@@ -67,7 +67,8 @@ class RqlCompleter(Completer):
             return
         if "NUMBER" in expected and "NAME" in expected:
             yield from (Offer(name, spell(name), "in this query") for name in _given_names(reading.tokens))
-            yield from (Offer(name, f"{name}(", "function") for name in sorted(FUNCTIONS))
+            functions = (name for name in sorted(FUNCTIONS) if name != "POSSIBLY" or last == "_WHEN")
+            yield from (Offer(name, f"{name}(", "function") for name in functions)
         yield from (Offer(word, _PHRASES.get(word, word)) for word in sorted(expected & keywords()))
         if not reading.tokens:
             yield from self._commands

@@ -35,7 +35,7 @@ _KEYS = {
 }
 _FORM = """\
   [EXPLAIN | WATCH] SELECT item [AS name], ... FROM log, ...
-  [PER KEY] [WHEN condition]
+  [PER KEY] [WHEN condition | WHEN POSSIBLY(condition, 5ms)]
   [AT [LIVE] NODES [name, web-*, ...] [EXCEPT name, ...]]
   [ON TIME t [TO t] | LAST 5m]
   [EPISODES [LASTING 1s]] [SUMMARY [EVERY 1m] [PERCENTILES 50, 99]]

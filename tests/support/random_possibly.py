@@ -3,10 +3,13 @@
 import random
 import re
 
+from retroscope.blockstore.ledger import Ledger, Run, Span
+from tests.support.engine import store_trace
 from tests.support.naive import catalog_of
 from tests.support.naive_possibly import Receipt
 from tests.support.random_expressions import Expressions, Variable
 from tests.support.random_queries import DENSE_DURATIONS, DURATIONS, _at, _range
+from tests.support.receipts import commit_receipts
 
 RELAYS = ["relay-1", "relay-2"]
 _BARRED = re.compile(r"\b(PREV|ONCE|ALWAYS|SINCE|LAST_WHEN|ALIVE|RUN|AGE)\(")
@@ -54,7 +57,7 @@ def random_receipts(trace, seed):
     return sorted(each for each in receipts if each.time <= times[-1])
 
 
-def random_possibly(trace, seed, *, has_skew=False):
+def random_possibly(trace, seed):
     """Return a query that gives a row for each matching cut."""
     rng, catalog = random.Random(f"{seed} {trace.writes[0]} {trace.now}"), catalog_of(trace.writes)
     facts = {variable: facts for variable, facts in sorted(catalog.variables.items()) if variable.log == "a"}
@@ -85,7 +88,7 @@ def random_possibly(trace, seed, *, has_skew=False):
     items = [rng.choice([each for each in make.used if each in sufficient] or sufficient).text]
     for name, maker in (("c0", make.number), ("c1", make.anything)):
         items += [f"{allowed(lambda maker=maker: maker(1))} AS {name}"] * (rng.random() < 0.25)
-    skew = rng.choice([*durations[2:-1] * 2, "0s", *["1h", ""] * (not has_skew)])
+    skew = rng.choice([*durations[2:-1] * 2, "0s", "1h", ""])
     clauses = [
         f"SELECT {', '.join(items)} FROM a",
         per_key and "PER KEY",
@@ -94,3 +97,17 @@ def random_possibly(trace, seed, *, has_skew=False):
         _range(rng, trace, durations, 1 if is_dense else 10**6)[0],
     ]
     return " ".join(filter(None, clauses))
+
+
+def store_run(folder, trace, receipts, seed):
+    """Store a trace with its messages, in commits that overlap and repeat."""
+    store = store_trace(folder, trace, seed)
+    store.commit({}, Ledger(relay_runs(trace)))
+    for some in (receipts[::2], receipts[1::2], receipts[::5]):
+        commit_receipts(store, some)
+    return store
+
+
+def relay_runs(trace):
+    span = Span(0, 0, trace.writes[0].time - 2, trace.writes[-1].time)
+    return {name: Run(name, span.since + 1, (span,), frozenset(), closed=True) for name in RELAYS}

@@ -170,6 +170,8 @@ class Watcher:
         damage = [each for each in self._past_damage.values() if since is None or each.last >= since]
         damage += self._follower.damage.values() if self._follower else ()
         undecided = joined(self._past_undecided, self._follower.undecided if self._follower else None)
+        if undecided and job.plan.purpose == "monitor" and undecided[1] < (since or EARLIEST):
+            undecided = None
         found = completeness.gaps(job.on(snapshot), damage, now=now, start=since, until=until, undecided=undecided)
         self._warnings = warnings_of(found)
         if target < until and not self._warnings:  # a node that the query does not read holds it back all the same

@@ -83,7 +83,9 @@ def _verdict(view: View, time: int) -> dict[str, Any]:
     sink = _OneKey(view.plan) if view.is_one_key else _AllKeys()
     shows_an_age = any(step.op == "now" for step in in_order(item.step for item in view.plan.shown))
     view.search(time, time, [sink], opens_at_start=shows_an_age and not view.plan.counts_cuts)
-    return sink.verdict() | ({"matched": None} if view.plan.query.when == Const(True) else {})
+    verdict = sink.verdict()
+    is_unknown = view.undecided is not None and not verdict["matched"]
+    return verdict | ({"matched": None} if is_unknown or view.plan.query.when == Const(True) else {})
 
 
 class _OneKey:

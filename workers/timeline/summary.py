@@ -16,7 +16,7 @@ from retroscope.rql.tree import Const, Episodes
 from retroscope.workers import completeness
 from retroscope.workers.evaluate.evaluator import Codes
 from retroscope.workers.evaluate.search import Cuts
-from retroscope.workers.gaps import describe
+from retroscope.workers.gaps import describe, undecided_cuts
 from retroscope.workers.schedule.feeding import Tables
 from retroscope.workers.sinks.pages import Page
 from retroscope.workers.sinks.statistics import vector_of
@@ -126,6 +126,8 @@ def _gaps(view: View, buckets: Buckets) -> list[dict[str, Any]]:
         found.append((node, gap.start, gap.end, gap.cause == "pending", describe(gap)))
     for block in view.reader.damage.values():
         found.append((None, block.first, block.last, False, f"the block {block.path} could not be read"))
+    if view.undecided:
+        found.append((None, *view.undecided, False, undecided_cuts(*view.undecided, view.plan).description))
     if snapshot.damaged or snapshot.missing:
         found.append((None, EARLIEST, FOREVER, False, "a manifest is damaged or gone, so any event may be missing"))
     if snapshot.ledger.horizon is not None:

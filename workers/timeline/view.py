@@ -91,10 +91,8 @@ class View:
     def warnings(self, start: int, end: int) -> list[str]:
         """Ask last, since a damaged block shows only when it is read."""
         damage = self.reader.damage.values()
-        # The verdict that stands at `start` is that of an earlier cut.
-        undecided = self.undecided and (self.undecided[0], max(self.undecided[1], min(start, end)))
         return warnings_of(
-            completeness.gaps(self.job, damage, now=self.now, start=start, until=end, undecided=undecided)
+            completeness.gaps(self.job, damage, now=self.now, start=start, until=end, undecided=self.undecided)
         )
 
     def standing(self, series: Series, time: int) -> pa.Table | None:

@@ -7,7 +7,7 @@ export const KEYWORDS = `ALL_NODES AND AS ASC AT BY DESC EPISODES EVERY EXCEPT E
 export const FUNCTIONS = {
   ABS: "e", AGE: "x[node]", ALIVE: "node", ALWAYS: "p, 1s TO 5s", AVG: "s", CARDINALITY: "s", CEIL: "e", COUNT: "s",
   FLATTEN: "s", FLOOR: "e", KEY: "v", KTH: "s, k", LAST_WHEN: "e, p", MAX: "s", MIN: "s", NODE: "v", NODESUM: "s",
-  ONCE: "p, 1s TO 5s", PREV: "e, 5s", RUN: "node", SINCE: "p, q, 1s TO 5s", SUM: "s",
+  ONCE: "p, 1s TO 5s", POSSIBLY: "p, 5ms", PREV: "e, 5s", RUN: "node", SINCE: "p, q, 1s TO 5s", SUM: "s",
 };
 
 const RESERVED = ["NOT", "NULL", "TRUE", "FALSE", "NODES", "EXISTS", "FORALL"];

@@ -6,19 +6,17 @@ import pytest
 
 from retroscope.api.database import Database
 from retroscope.blockstore.compaction import compact
-from retroscope.blockstore.ledger import Ledger, Run, Span
 from retroscope.rql import planner
 from retroscope.rql.check.types import number_kind
 from retroscope.rql.errors import QueryError
 from retroscope.workers.causal import search, window
 from retroscope.workers.evaluate import search as plain_search
 from tests.support import naive
-from tests.support.engine import TYPE_ERROR, _typed, checked_for, store_trace
+from tests.support.engine import TYPE_ERROR, _typed, checked_for
 from tests.support.naive_operators import FAULT, shown
 from tests.support.naive_possibly import possible_cuts
 from tests.support.naive_rows import Table, Visit
-from tests.support.random_possibly import RELAYS, random_possibly, random_receipts
-from tests.support.receipts import commit_receipts
+from tests.support.random_possibly import random_possibly, random_receipts, store_run
 from tests.support.searches import scaled
 from tests.support.strategies import random_trace
 
@@ -34,11 +32,8 @@ from tests.support.strategies import random_trace
 def test_random_queries_on_random_runs(loops, seed, tmp_path, monkeypatch):
     rng = random.Random(str(seed))
     trace = random_trace(rng.getrandbits(32), rng.choice([20, rng.randint(1, 20)]))
-    receipts, store = random_receipts(trace, seed), store_trace(tmp_path, trace, seed)
-    span = Span(0, 0, trace.writes[0].time - 2, trace.writes[-1].time)
-    store.commit({}, Ledger({name: Run(name, span.since + 1, (span,), frozenset(), closed=True) for name in RELAYS}))
-    for some in (receipts[::2], receipts[1::2], receipts[::5]):
-        commit_receipts(store, some)
+    receipts = random_receipts(trace, seed)
+    store = store_run(tmp_path, trace, receipts, seed)
     if rng.random() < 0.3:
         compact(store)
 
