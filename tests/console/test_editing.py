@@ -67,6 +67,8 @@ def complete(database):
         ("SELECT vr1 FROM setd AT NODES EXCEPT n1, web-", ["web-1.eu:80"]),
         ("SELECT vr1 FROM setd EPISODES s", ["SUMMARY"]),
         ("SELECT vr1 FROM setd SUMMARY EVERY 1s p", ["PERCENTILES"]),
+        ("SELECT vr1 FROM setd WHEN pos", ["POSSIBLY("]),
+        ("SELECT vr1 FROM setd WHEN NOT pos", []),
         ("SELECT vr1 FROM setd WHEN last_", ["LAST_WHEN("]),
         ("SELECT vr1 FROM setd WHEN ONCE(TRUE, 1s t", ["TO"]),
         ("SELECT vr1 FROM setd WHEN ONCE(TRUE, 1s TO ", ["INF"]),

@@ -87,6 +87,15 @@ def test_the_cases(dask, place, request, tmp_path):
         assert json.loads(ran.out) == {**answer, "complete": True, "warnings": []}, case["name"]
 
 
+def test_possibly_has_the_same_witnesses_and_undecided_cuts(dask, big):
+    found = "SELECT x FROM big WHEN POSSIBLY(MAX(x) - MIN(x) > 97, 20us)"
+    hard = 'SELECT x FROM big WHEN POSSIBLY(SUM(x) % 2 = 2, 1ms) ON TIME "1970-01-01T00:00:00.003Z"'
+    for text, causes in ((found, []), (hard, ["undecided"])):
+        here, there = big.query(text, 1), big.query(text, scheduler=dask.address)
+        assert (there.rows(), there.gaps) == (here.rows(), here.gaps)
+        assert ([gap.cause for gap in here.gaps], bool(here.cuts_matched)) == (causes, not causes)
+
+
 @pytest.fixture
 def dask_loops(dask, request):
     def interpret(steps):

@@ -17,7 +17,7 @@ import pyarrow as pa
 from retroscope.blockstore.reader import Reader
 from retroscope.blockstore.writes import EARLIEST, FOREVER, RECEIPTS, column_of, times_of
 from retroscope.rql.physical import Plan
-from retroscope.workers.causal.window import edge_of, room_for
+from retroscope.workers.causal.window import check_size, edge_of, room_for
 from retroscope.workers.jit import Bundle, Loop
 from retroscope.workers.scan.batch import Array, Batch
 
@@ -104,7 +104,8 @@ class Clocks:
         rows = self._rows
         old = int(np.searchsorted(rows.words[1:, _TIME], edge_of(now, self._skew_ns), "right"))
         kept = rows.words[1 + old :]
-        words = np.empty((room_for(1 + len(kept), rows.size, "receipts"), rows.size), np.int64)
+        check_size(kept.size, "receipts")
+        words = np.empty((room_for(1 + len(kept), rows.size), rows.size), np.int64)
         words[0], words[1 : 1 + len(kept)] = rows.words[0], kept
         rows.words, rows.room, rows.dropped = words, words.size, rows.dropped + old * rows.size
         rows.marks[_USED] = (1 + len(kept)) * rows.size

@@ -16,6 +16,7 @@ from retroscope.workers.causal.boxes import LIMIT, NONE
 from retroscope.workers.causal.clocks import Clocks
 from retroscope.workers.causal.deciding import FAILED, NOTE_WORDS
 from retroscope.workers.causal.generate import GOAL_KINDS, SearchProgram
+from retroscope.workers.causal.scanning import StepScan
 from retroscope.workers.causal.sums import ARC_WORDS, VERTEX_WORDS
 from retroscope.workers.evaluate.evaluator import Codes, Evaluator, Values, Verdicts
 from retroscope.workers.evaluate.generate import Program
@@ -53,9 +54,13 @@ class TrailEvaluator(Evaluator):
         trail.forget(self.trail, groups)
 
     def _bind(self, events: int) -> None:
-        trail.fit(self.trail, *self._shape[:2], self._skew_ns)
+        self._fit_trail()
         self._given["found"] = self.found
         super()._bind(events)
+
+    def _fit_trail(self) -> None:
+        assert isinstance(self._scan, StepScan)
+        trail.fit(self.trail, *self._shape[:2], self._skew_ns, self._scan.opening)
 
     def _with_kept_objects(self, batch: Batch) -> Batch:
         """An overwritten object may be needed again, so each code stays a place in a list of those in use."""
@@ -144,7 +149,7 @@ class SearchEvaluator(TrailEvaluator):
 
     def _bind(self, events: int) -> None:
         (groups, width, _), boxes, peaks, sweep = self._shape, self._boxes, self._peaks, self._program.sweep
-        trail.fit(self.trail, groups, width, self._skew_ns)
+        self._fit_trail()
         peaks.values = grown(peaks.values, (groups, width * self.trail.features))
         peaks.since, peaks.counts = grown(peaks.since, (groups,)), grown(peaks.counts, (groups,), NONE)
         if self._room != (room := (len(self.trail.entries), width)):

@@ -37,7 +37,7 @@ class StepScan(Scan):
     def __init__(self, plan: Plan, keys: Labels, opening: int | None, begin: int) -> None:
         super().__init__(plan, keys, opening, begin)
         self._broadcaster = _Replayer(plan, opening) if plan.query.per_key else None
-        self._edges_until = EARLIEST - 1
+        self.opening, self._edges_until = opening, EARLIEST - 1
 
     @property
     def all_edges(self) -> Edges:

@@ -15,7 +15,7 @@ from collections.abc import Callable
 import numpy as np
 
 from retroscope.blockstore.writes import EARLIEST, FOREVER
-from retroscope.workers.causal.window import room_for
+from retroscope.workers.causal.window import check_size, edge_of, room_for
 from retroscope.workers.jit import Bundle
 from retroscope.workers.scan.batch import MISSING, Array, grown
 
@@ -29,43 +29,45 @@ Swap = Callable[[int], object]
 
 def new_trail(features: int, *, has_clocks: bool) -> Bundle:
     """`tops` and `latest` have each member's last entry and its stamp, and `last` has the latest of a group's."""
-    trail = Bundle(entries=np.empty((0, 0), np.int64), size=0, room=0, marks=np.zeros(2, np.int64), width=0)
+    trail = Bundle(entries=np.empty((0, FEATURES), np.int64), size=FEATURES, room=0, marks=np.zeros(2, np.int64), width=0)
     trail.features, trail.clock, trail.has_clocks = features, FEATURES + features, int(has_clocks)
     trail.tops, trail.latest = np.zeros((2, 0, 0), np.int64)
     trail.last, trail.positions = np.zeros((2, 0), np.int64)
     return trail
 
 
-def fit(trail: Bundle, groups: int, width: int, skew_ns: int) -> None:
-    """Make room for these groups and members, and for another entry. Each group keeps the window of its last step."""
+def fit(trail: Bundle, groups: int, width: int, skew_ns: int, opening: int | None) -> None:
+    """Make room for these groups and members, and for another entry.
+
+    The cut at `opening` searches each group's last window, however old, so until then those are kept too.
+    """
     trail.tops, trail.latest = grown(trail.tops, (groups, width)), grown(trail.latest, (groups, width), MISSING)
     trail.last = grown(trail.last, (groups,), MISSING)
     if width == trail.width and trail.marks[USED] < trail.room:
         return
-    old, old_size, first = entries_of(trail), max(trail.size, 1), 1 + trail.width
-    is_kept = np.zeros(0, np.bool_)
-    if len(old):
-        last = trail.last[old[:, GROUP]]
-        is_kept = (last != MISSING) & ((last - old[:, TIME] < skew_ns) | (skew_ns == FOREVER))
-    count, size = int(is_kept.sum()), trail.clock + width * trail.has_clocks
-    entries = np.empty((room_for(1 + width + count, size, "writes"), size), np.int64)
-    entries[: 1 + width + count] = EARLIEST  # the clock of a write that has left the window holds nothing back
-    entries[1 : 1 + width, TIME], entries[1 : 1 + width, RANK] = FOREVER, np.arange(width)
-    if len(old):
-        moved = np.zeros(first + len(old), np.int64)
-        moved[first:][is_kept] = offsets = (1 + width + np.arange(count)) * size
-        kept = entries[1 + width : 1 + width + count]
-        kept[:, :old_size] = old[is_kept]
-        kept[:, PREVIOUS], kept[:, NEXT] = moved[kept[:, PREVIOUS] // old_size], (1 + kept[:, RANK]) * size
-        entries[kept[:, PREVIOUS] // size, NEXT] = offsets
-        cells = old[:, GROUP], old[:, RANK]
-        trail.tops[cells] = moved[trail.tops[cells] // old_size]
+    old, old_size, size = entries_of(trail), trail.size, trail.clock + width * trail.has_clocks
+    now = int(old[:, TIME].max(initial=EARLIEST))
+    is_kept = old[:, TIME] > edge_of(now, skew_ns)
+    check_size(int(is_kept.sum()) * size, "writes")
+    if opening is not None and now <= opening:
+        is_kept |= trail.last[old[:, GROUP]] - old[:, TIME] < skew_ns
+    first, end = 1 + width, 1 + width + int(is_kept.sum())
+    entries = np.empty((room_for(end, size), size), np.int64)
+    entries[:end] = EARLIEST  # the clock of a write that has left the window holds nothing back
+    entries[1:first, TIME], entries[1:first, RANK] = FOREVER, np.arange(width)
+    moved = np.zeros(1 + trail.width + len(old), np.int64)
+    moved[1 + trail.width :][is_kept] = offsets = np.arange(first, end) * size
+    kept, cells = entries[first:end], (old[:, GROUP], old[:, RANK])
+    kept[:, :old_size] = old if is_kept.all() else old[is_kept]
+    kept[:, PREVIOUS], kept[:, NEXT] = moved[kept[:, PREVIOUS] // old_size], (1 + kept[:, RANK]) * size
+    entries[kept[:, PREVIOUS] // size, NEXT] = offsets
+    trail.tops[cells] = moved[trail.tops[cells] // old_size]
     trail.entries, trail.size, trail.room, trail.width = entries, size, entries.size, width
-    trail.positions, trail.marks[USED] = (1 + np.arange(width)) * size, (1 + width + count) * size
+    trail.positions, trail.marks[USED] = np.arange(1, first) * size, end * size
 
 
 def entries_of(trail: Bundle) -> Array:
-    entries: Array = trail.entries[1 + trail.width : trail.marks[USED] // max(trail.size, 1)]
+    entries: Array = trail.entries[1 + trail.width : trail.marks[USED] // trail.size]
     return entries
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from retroscope.blockstore.writes import EARLIEST, FOREVER
 from retroscope.rql.errors import QueryError
 
-MOST_WORDS = 1 << 27  # that one loop keeps of the window's writes, or of its receipts
+MOST_WORDS = 1 << 25  # that one loop keeps of the windows' writes, or of their receipts
 LEAST_WORDS = 1 << 17
 
 Times = tuple[int, int]  # a first and a last
@@ -20,11 +20,12 @@ def joined(one: Times | None, other: Times | None) -> Times | None:
     return (min(one[0], other[0]), max(one[1], other[1])) if one and other else one or other
 
 
-def room_for(rows: int, size: int, what: str) -> int:
+def check_size(words: int, what: str) -> None:
+    if words > MOST_WORDS:
+        limit = f"the limit of {MOST_WORDS * 8 >> 20} MiB"
+        raise QueryError(f"the {what} in the window of POSSIBLY are past {limit}; give a smaller skew")
+
+
+def room_for(rows: int, size: int) -> int:
     """Return how many rows of so many words to make room for, when this many are in use."""
-    if rows * size > MOST_WORDS // 2:
-        raise QueryError(
-            f"the {what} that POSSIBLY must keep in mind are past the limit of {MOST_WORDS * 8 // 2**20:,} MiB; "
-            "give a smaller skew"
-        )
     return max(2 * rows, LEAST_WORDS // size)
