@@ -13,6 +13,7 @@ NAMES = (
     "questions",
     "conditions",
     "timescales",
+    "possibly",
     "rows",
     "compiling",
     "client",

@@ -74,21 +74,24 @@ class _Maker:
                 Feature((term,), "" if is_upward else "-") for term, (_, is_upward) in zip(terms, scores, strict=True)
             ]
 
-        both, comparison = features([(Const(0), True)] * 2), None
+        both, goal = features([(Const(0), True)] * 2), Goal("pair", len(self.features))
         for test in mixed:
-            if (found := self._scores(test)) and {each.terms[0].value.kind for each in features(found[0])} <= {
-                *_NUMBERS
-            }:
-                both = features(found[0])
-                bound = {
-                    name: Step("bound", both[at].terms[0].value.kind, detail=at) for at, name in enumerate(_SCORES)
-                }
-                comparison = self._lowered(op("holds", found[1]), bound, found[2])
-                mixed.remove(test)
-                break
-        rest = self._lowered(op("holds", all_of(mixed)), _MEMBERS, as_nodes(_MEMBERS)) if mixed else None
+            # Two integers can be equal only if the greatest on one node reaches the least on the other.
+            is_equal = isinstance(test, Op) and test.name == "="
+            sides = sorted(children(test), key=lambda side: SECOND in free_names(side))
+            if found := self._scores(op(">=", *sides) if is_equal else test):
+                scores, comparison, facts = found
+                kinds = [each.terms[0].value.kind for each in features(scores)]
+                is_plain = kinds == [Kind.INT] * 2 and [score for score, _ in scores] == sides
+                if is_plain if is_equal else {*kinds} <= {*_NUMBERS}:
+                    bound = {name: Step("bound", kinds[at], detail=at) for at, name in enumerate(_SCORES)}
+                    goal = goal._replace(scored=self._lowered(op("holds", comparison), bound, facts), is_equal=is_equal)
+                    both, mixed = features(scores), [each for each in mixed if each is not test]
+                    break
         self.features += both
-        return Goal("pair", len(self.features) - 2, scored=comparison, test=rest)
+        return goal._replace(
+            test=self._lowered(op("holds", all_of(mixed)), _MEMBERS, as_nodes(_MEMBERS)) if mixed else None
+        )
 
     def _scores(self, test: Expr) -> tuple[list[tuple[Expr, bool]], Expr, Scope] | None:
         """For `x[a] - y[b] > 2`, return x[a] upward and y[b] downward, and the comparison of those two."""

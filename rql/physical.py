@@ -194,6 +194,7 @@ class Goal(NamedTuple):
     feature: int  # a pair's second node has the next one
     least: int = 0  # of a sum
     scored: Step | None = None  # a pair's condition on its two features, as the `bound` values of depth 0 and 1
+    is_equal: bool = False  # those two must also be equal
     test: Step | None = None  # and the rest of its condition, on the members of depth 0 and 1
 
 

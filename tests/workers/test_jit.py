@@ -62,7 +62,9 @@ def compilations(tmp_path, monkeypatch):
     monkeypatch.setattr(jit, "INTERPRETED_STEPS", 0)
     generate._loaded.cache_clear()
     made, compile_assembly = [], machine.compile_assembly
-    monkeypatch.setattr(machine, "compile_assembly", lambda text: made.append(text) or compile_assembly(text))
+    monkeypatch.setattr(
+        machine, "compile_assembly", lambda text, level: made.append(text) or compile_assembly(text, level)
+    )
     return made
 
 

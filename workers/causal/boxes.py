@@ -18,7 +18,7 @@ from retroscope.workers.scan.batch import MISSING, Array
 
 MEMBERS, SPENT, LIMIT = range(3)  # of `boxes.tally`: the nodes, the steps taken at this cut, and how many may be
 REQUIRED, FIRST_GOAL, END_GOAL, CASE_WORDS = range(4)
-KIND, FEATURE, LEAST, GOAL_WORDS = range(4)
+KIND, FEATURE, LEAST, IS_EQUAL, GOAL_WORDS = range(5)
 SOME, PAIR, SUM = range(3)
 NONE = -1
 

@@ -101,7 +101,9 @@ class SearchEvaluator(TrailEvaluator):
         self._boxes = self._given["boxes"] = Bundle(
             cases=np.array(cases, np.int64),
             case_count=len(cases),
-            goals=np.array([(GOAL_KINDS[goal.kind], goal.feature, goal.least) for goal in program.goals], np.int64),
+            goals=np.array(
+                [(GOAL_KINDS[goal.kind], goal.feature, goal.least, goal.is_equal) for goal in program.goals], np.int64
+            ),
             steps_per_state=method.steps_per_state,
             most_steps=method.most_steps,
             is_sparse=int(plan.is_sparse),

@@ -105,6 +105,8 @@ class SearchProgram(TrailProgram):
     `sweep` also returns early once it has taken `boxes.quota` steps, and then takes up a cut that it had not finished.
     """
 
+    most_lines = 3 * Program.most_lines  # half of that is the search, whatever the condition
+
     def __init__(self, plan: Plan, numbers: Sequence[Step]) -> None:
         assert plan.method
         self._method = plan.method

@@ -11,6 +11,7 @@ from typing import Any
 from retroscope.workers.causal.boxes import (
     FEATURE,
     GOAL_WORDS,
+    IS_EQUAL,
     LIMIT,
     MEMBERS,
     NONE,
@@ -44,9 +45,10 @@ def find_pair(
 ) -> int:
     """Try each two positions of which neither needs a write that the other leaves out, if the bounds let them pass."""
     count, feature = boxes.tally[MEMBERS], boxes.goals[goal * GOAL_WORDS + FEATURE]
-    right, holder, next_right = two_best(boxes.best, feature + 1, count, trail.features)
+    best_right, holder, next_right = two_best(boxes.best, feature + 1, count, trail.features)
+    is_equal = boxes.goals[goal * GOAL_WORDS + IS_EQUAL]  # the second feature is then the first negated
     for a in range(count):
-        rival = next_right if a == holder else right
+        rival = next_right if a == holder else best_right
         end = boxes.stack[base + count + a] + 1 if scored(goal, boxes.best[a * trail.features + feature], rival) else 0
         for p in range(boxes.stack[base + a], end):
             left = trail.entries[boxes.entries[p] + FEATURES + feature]
@@ -58,8 +60,9 @@ def find_pair(
                     q, refused, needed = boxes.stack[base + b], NONE, stamp_needed(trail, boxes, p, b)
                     while q <= boxes.stack[base + count + b] and stamp_left_out(trail, boxes, q) > needed:
                         boxes.tally[SPENT] += 1
+                        right = trail.entries[boxes.entries[q] + FEATURES + feature + 1]
                         if (
-                            scored(goal, left, trail.entries[boxes.entries[q] + FEATURES + feature + 1])
+                            (left + right == 0 if is_equal else scored(goal, left, right))
                             and boxes.versions[q] != refused
                             and stamp_needed(trail, boxes, q, a) < stamp_left_out(trail, boxes, p)
                         ):

@@ -29,7 +29,9 @@ Swap = Callable[[int], object]
 
 def new_trail(features: int, *, has_clocks: bool) -> Bundle:
     """`tops` and `latest` have each member's last entry and its stamp, and `last` has the latest of a group's."""
-    trail = Bundle(entries=np.empty((0, FEATURES), np.int64), size=FEATURES, room=0, marks=np.zeros(2, np.int64), width=0)
+    trail = Bundle(
+        entries=np.empty((0, FEATURES), np.int64), size=FEATURES, room=0, marks=np.zeros(2, np.int64), width=0
+    )
     trail.features, trail.clock, trail.has_clocks = features, FEATURES + features, int(has_clocks)
     trail.tops, trail.latest = np.zeros((2, 0, 0), np.int64)
     trail.last, trail.positions = np.zeros((2, 0), np.int64)

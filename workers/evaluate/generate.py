@@ -32,7 +32,7 @@ from retroscope.workers.evaluate.layout import Domain
 from retroscope.workers.evaluate.running import Pairs, Running
 from retroscope.workers.evaluate.source import PARAMETERS, Source, Value
 from retroscope.workers.evaluate.temporal import LookBacks
-from retroscope.workers.jit import Loop, Overflow
+from retroscope.workers.jit import MOST_LINES, Loop, Overflow
 from retroscope.workers.scan.batch import TICK
 from retroscope.workers.scan.members import rank_in
 from retroscope.workers.values import rank
@@ -74,6 +74,7 @@ class Program:
     """
 
     given: tuple[str, ...] = _GIVEN
+    most_lines = MOST_LINES
 
     def __init__(self, plan: Plan, steps: Sequence[Step], *, every_cut: bool, also: Sequence[Step] = ()) -> None:
         """It keeps the state of `also`, without giving their values."""
@@ -118,7 +119,7 @@ class Program:
         self.parameters = [name for name in given if name in named]
         self.parameters += [*(table.name for table in self.tables), *self.constants]
         self.text = text.replace(PARAMETERS, ", ".join(self.parameters))
-        self.sweep, self.rebuild, self.peek, self.read = _loaded(self.text, self.is_native)
+        self.sweep, self.rebuild, self.peek, self.read = _loaded(self.text, self.is_native, self.most_lines)
 
     def _write_sweep(self) -> None:
         source, per_key = self._source, self.plan.query.per_key
@@ -283,9 +284,9 @@ class Program:
 
 
 @functools.lru_cache(maxsize=256)
-def _loaded(text: str, is_native: bool) -> list[Loop]:
+def _loaded(text: str, is_native: bool, most_lines: int) -> list[Loop]:
     """Plans of one shape have the same text, and so share what is compiled."""
     namespace: dict[str, Any] = {**NAMESPACE, "__source__": text}
     exec(compile(text, "<generated loop>", "exec"), namespace)
     names = "sweep", "rebuild", "peek", "read"
-    return [Loop(namespace[name], is_native=is_native and name != "read") for name in names]
+    return [Loop(namespace[name], is_native=is_native and name != "read", most_lines=most_lines) for name in names]

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 Call = Callable[[int, int], Any]
 
 INTERPRETED_STEPS = 200_000  # for each loop in a process; about as slow as loading LLVM and compiling it
+MOST_LINES = 8_000  # of assembly that is optimized, since the optimizer's time grows faster than the code
 _STEPS_OF_A_SIMPLE_LOOP = 4
 _COMPILING = threading.Lock()  # one for all loops, since `ast.parse` of Python 3.11 can fail under threads
 
@@ -32,10 +33,10 @@ class Bundle(SimpleNamespace):
 
 
 class Loop:
-    def __init__(self, function: Callable[..., Any], *, is_native: bool = True) -> None:
+    def __init__(self, function: Callable[..., Any], *, is_native: bool = True, most_lines: int = MOST_LINES) -> None:
         """A loop that is not native uses Python's objects, and is always interpreted."""
         self._function = function
-        self._is_native = is_native
+        self._is_native, self._most_lines = is_native, most_lines
         self._steps = 0.0
         self._compiled: dict[tuple[Any, ...], Compiled] = {}
 
@@ -67,7 +68,7 @@ class Loop:
             from retroscope.workers.jit.translate import translate
 
             if types not in self._compiled:
-                self._compiled[types] = Compiled(translate(self._function, types))
+                self._compiled[types] = Compiled(translate(self._function, types), self._most_lines)
         return self._compiled[types]
 
 

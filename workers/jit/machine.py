@@ -19,7 +19,6 @@ from retroscope.workers.jit.translate import ENTRY, OVERFLOWED
 
 _SIGNATURE = ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, ctypes.c_char_p
 _LEAST_TO_RELEASE_GIL = 64  # with fewer items, taking the lock back costs more than the loop
-_MOST_LINES_TO_OPTIMIZE = 8_000  # the optimizer's time grows faster than the code
 
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
@@ -27,9 +26,10 @@ _CPU, _FEATURES = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten
 
 
 class Compiled:
-    def __init__(self, assembly: str) -> None:
+    def __init__(self, assembly: str, most_lines: int) -> None:
+        level = 2 if assembly.count("\n") <= most_lines else 0
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine(0))
-        self._engine.add_object_file(llvm.ObjectFileRef.from_data(_cached(assembly)))
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(_cached(assembly, level)))
         self._engine.finalize_object()
         address = self._engine.get_function_address(ENTRY)
         self._holding, self._releasing = (kind(*_SIGNATURE)(address) for kind in (ctypes.PYFUNCTYPE, ctypes.CFUNCTYPE))
@@ -58,16 +58,16 @@ def _word(argument: Any) -> bytes:
     return struct.pack("q", argument if type(argument) is int else 0)  # compiled code never reads an object
 
 
-def _cached(assembly: str) -> bytes:
+def _cached(assembly: str, level: int) -> bytes:
     """Return the machine code. The cache has 4,096 places, and a loop replaces whichever other one was in its own."""
-    key = hashlib.sha256(f"{llvm.llvm_version_info} {_CPU} {_FEATURES} {assembly}".encode()).digest()
+    key = hashlib.sha256(f"{llvm.llvm_version_info} {_CPU} {_FEATURES} {level} {assembly}".encode()).digest()
     path = None
     with contextlib.suppress(OSError, RuntimeError):  # there may be no home at all
         path = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "retroscope", "loops", key.hex()[:3])
         data = path.read_bytes()
         if data[:32] == hashlib.sha256(key + data[32:]).digest():
             return data[32:]
-    code = compile_assembly(assembly)
+    code = compile_assembly(assembly, level)
     with contextlib.suppress(OSError):
         if path:
             path.parent.mkdir(0o700, parents=True, exist_ok=True)
@@ -75,8 +75,7 @@ def _cached(assembly: str) -> bytes:
     return code
 
 
-def compile_assembly(assembly: str) -> bytes:
-    level = 2 if assembly.count("\n") <= _MOST_LINES_TO_OPTIMIZE else 0
+def compile_assembly(assembly: str, level: int) -> bytes:
     module, machine = llvm.parse_assembly(assembly), _target_machine(level)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
