@@ -99,14 +99,14 @@ def _compared(question: Question, is_healthy: bool) -> Iterator[Figure]:
 
 def _growth(question: Question, is_healthy: bool) -> Iterator[Figure]:
     for nodes, window in _GROWTH:
-        writes = 60_000 if window < 5000 else 20_000
+        writes = 200_000 if nodes * window < 100_000 else 50_000
         with tempfile.TemporaryDirectory() as folder:
             runs.stored(trace := question.make(nodes, writes, is_healthy=is_healthy), Path(folder))
             text, database = question.text(window), retroscope.open(folder)
             # Only cuts with a full window are timed, and a sum's few of them.
-            last = window + (writes - window) // (1 if question.of_pair else max(nodes * window // 2500, 1)) - 1
+            last = window + (writes - window) // (1 if question.of_pair else max(nodes * window // 1000, 1)) - 1
             text += ' ON TIME "{}" TO "{}"'.format(*map(format_time, trace.times[[window, last]].tolist()))
-            seconds, result = best_of(lambda: database.query(text, workers=1), 2)  # noqa: B023
+            seconds, result = best_of(lambda: database.query(text, workers=1))  # noqa: B023
             name = f"{_name(question, is_healthy)}: {nodes} nodes, {window:,} in the window"
             yield Figure(
                 name + ", some undecided" * (not result.complete), seconds / result.cuts_examined * 1e6, "µs/cut"

@@ -188,7 +188,7 @@ class Feature(NamedTuple):
 
 
 class Goal(NamedTuple):
-    """Something that is true of every state that matches. See `rql.goals`."""
+    """Something that is true of every state that matches. See `rql.possibly.goals`."""
 
     kind: Literal["some", "pair", "sum"]
     feature: int  # a pair's second node has the next one
@@ -271,8 +271,8 @@ class Plan:
     def starts_lean(self) -> bool:
         """Whether a start state may leave out the keys that have been unset."""
         forgets_keys = self.finishing is not None and self.finishing.forgets_nodes and not self.looks_back
-        # Such a key's last cut may have matched POSSIBLY, and its unsets are in the witnesses of any later ones.
-        return (forgets_keys and not self.method) or not self.query.per_key
+        has_witnesses = self.query.is_possibly and (self.query.shape is None or self.why is not None)
+        return (forgets_keys and not has_witnesses) or not self.query.per_key
 
     @property
     def stops_at_limit(self) -> bool:

@@ -12,10 +12,10 @@ from retroscope.rql.check.types import Typer, number_kind
 from retroscope.rql.columns import columns_of
 from retroscope.rql.errors import QueryError, unknown
 from retroscope.rql.finishing import finishing
-from retroscope.rql.goals import named_nodes
 from retroscope.rql.lowering import Lowering, input_of
-from retroscope.rql.methods import method_of
 from retroscope.rql.physical import FEW_NODES, MAX_STEPS_PER_CUT, Kind, Output, Plan, Purpose, Step, in_order, work
+from retroscope.rql.possibly.goals import named_nodes
+from retroscope.rql.possibly.methods import method_of
 from retroscope.rql.rules import RULES, STATELESS, rewrite
 from retroscope.rql.rules.quantifiers import all_of, conjuncts
 from retroscope.rql.timing import age_bounds, is_idle_until_written, lives_read, lookback_ns

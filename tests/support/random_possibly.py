@@ -57,8 +57,8 @@ def random_receipts(trace, seed):
     return sorted(each for each in receipts if each.time <= times[-1])
 
 
-def random_possibly(trace, seed):
-    """Return a query that gives a row for each matching cut."""
+def random_possibly(trace, seed, *, is_short=False):
+    """Return a query that gives a row for each matching cut. One that `is_short` has a small skew."""
     rng, catalog = random.Random(f"{seed} {trace.writes[0]} {trace.now}"), catalog_of(trace.writes)
     facts = {variable: facts for variable, facts in sorted(catalog.variables.items()) if variable.log == "a"}
     per_key = any(fact.keys for fact in facts.values()) and rng.random() < 0.7
@@ -88,7 +88,7 @@ def random_possibly(trace, seed):
     items = [rng.choice([each for each in make.used if each in sufficient] or sufficient).text]
     for name, maker in (("c0", make.number), ("c1", make.anything)):
         items += [f"{allowed(lambda maker=maker: maker(1))} AS {name}"] * (rng.random() < 0.25)
-    skew = rng.choice([*durations[2:-1] * 2, "0s", "1h", ""])
+    skew = rng.choice([*durations[2:-1] * 2, "0s", *["1h", ""] * (not is_short)])
     clauses = [
         f"SELECT {', '.join(items)} FROM a",
         per_key and "PER KEY",

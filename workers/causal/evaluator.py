@@ -18,8 +18,9 @@ from retroscope.workers.causal.deciding import FAILED, NOTE_WORDS
 from retroscope.workers.causal.generate import GOAL_KINDS, SearchProgram
 from retroscope.workers.causal.scanning import StepScan
 from retroscope.workers.causal.sums import ARC_WORDS, VERTEX_WORDS
+from retroscope.workers.causal.window import edge_of
 from retroscope.workers.evaluate.evaluator import Codes, Evaluator, Values, Verdicts
-from retroscope.workers.evaluate.generate import Program
+from retroscope.workers.evaluate.generate import MATCHED, Program
 from retroscope.workers.evaluate.objects import Fault
 from retroscope.workers.jit import Bundle
 from retroscope.workers.scan.batch import MISSING, Array, Batch, grown
@@ -48,6 +49,9 @@ class TrailEvaluator(Evaluator):
         values = super().at(events)
         self._call(0, 0)  # which restores the state
         return values
+
+    def codes(self) -> list[Array]:
+        return [*super().codes(), trail.entries_of(self.trail)[:, trail.CODE]]
 
     def forget(self, groups: Array) -> None:
         super().forget(groups)
@@ -116,6 +120,7 @@ class SearchEvaluator(TrailEvaluator):
         self._peaks = self._given["peaks"] = Bundle(period_ns=period_ns, values=np.zeros((0, 0), np.int64))
         self._peaks.since, self._peaks.counts = np.zeros((2, 0), np.int64)
         self._room = 0, 0
+        self._is_matched = np.zeros(1, np.bool_)  # by group: its last cut matched, or was not searched
 
     @property
     def fault(self) -> Fault:
@@ -142,8 +147,24 @@ class SearchEvaluator(TrailEvaluator):
             if self._plan.condition.step.fallible and (self.found.verdicts[start:goal] == FAILED).any():
                 break
             self._bind(0)
+        if self._plan.query.per_key:
+            self._is_matched = grown(self._is_matched, self._shape[:1])
+            self._is_matched[batch.key] = (self.found.verdicts == MATCHED) | (batch.time < self._boxes.start)
         values = [Codes(step.kind, self._given[name]) for step, name in zip(self._steps, outputs, strict=True)]
         return Verdicts(batch.time, self._scan.groups_of(batch), self.found.verdicts, values, None)
+
+    def blank_among(self, groups: Array) -> Array:
+        """Of some keys with no values, return those that have nothing left in the window and no open episode.
+
+        A witness names a node whose last write is an unset, however old. Only a WATCH gives that up to save memory.
+        """
+        plan, last = self._plan, self.trail.last
+        has_rows = plan.query.shape is None and plan.purpose in ("answer", "watch")
+        if plan.why or (has_rows and plan.purpose == "answer") or not len(last):
+            return groups[:0]
+        groups = super().blank_among(groups[groups < len(last)])
+        is_over = last[groups] <= edge_of(int(last.max()), self._skew_ns)
+        return np.asarray(groups[is_over & (has_rows | ~self._is_matched[groups])])
 
     def forget(self, groups: Array) -> None:
         super().forget(groups)

@@ -28,13 +28,19 @@ class PossibleFeeder(Feeder):
         self, job: Job, programs: Programs, keys: Labels, control: Control, reader: Reader, start: int
     ) -> None:
         plan, skew_ns = programs.plan, programs.plan.query.skew_ns or 0
-        is_opening = job.opening is not None and job.opening >= start and 0 < skew_ns < FOREVER
-        begin = edge_of(_oldest_standing_cut(job, reader, start, control) if is_opening else start, skew_ns)
-        super().__init__(job, programs, keys, control, begin=begin, start=start)
-        self._scan, self._clocks = StepScan(plan, keys, job.opening, begin), Clocks(plan, control.pause)
+        is_opening = job.opening is not None and job.opening >= start and skew_ns > 0
+        begin = edge_of(
+            _oldest_standing_cut(job, reader, start, control) if is_opening and skew_ns < FOREVER else start, skew_ns
+        )
+        self._clocks = Clocks(plan, control.pause)
         # Of the time before its horizon, retention has left only the last state.
-        edge = max(begin, reader.snapshot.ledger.horizon or EARLIEST) - 1
-        self.search = PossibleSearch(programs, self._scan, control, start, self._clocks, edge)
+        self._edge = max(begin, reader.snapshot.ledger.horizon or EARLIEST) - 1
+        super().__init__(job, programs, keys, control, begin=begin, start=start)
+        self._is_lean &= not (is_opening and plan.query.per_key)  # the last cut of a finished key may have matched
+
+    def _pipeline(self, programs: Programs, keys: Labels, begin: int, start: int) -> tuple[StepScan, PossibleSearch]:
+        scan = StepScan(programs.plan, keys, self._job.opening, begin)
+        return scan, PossibleSearch(programs, scan, self._control, start, self._clocks, self._edge)
 
     def cuts(self, reader: Reader, end: int, observe: Callable[[Tables], object] = bool) -> Iterator[Cuts]:
         self._clocks.read(reader, self._next, end)
@@ -50,7 +56,7 @@ def _oldest_standing_cut(job: Job, reader: Reader, start: int, control: Control)
     plan, edges = job.plan, job.edges_in(reader.snapshot)
     births = births_of(edges) if plan.query.live else {}
     found = (
-        state_before(reader, series, start, job.borders, control.pause, births, is_lean=plan.starts_lean)
+        state_before(reader, series, start, job.borders, control.pause, births, is_lean=not plan.query.per_key)
         for series in job.series
     )
     states = [with_labels(state, "node", plan.nodes) for state in found if state is not None]

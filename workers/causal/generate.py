@@ -260,7 +260,7 @@ class PossiblePrograms(Programs):
             steps = [output.step for output in outputs if output]
             return TrailProgram(plan, steps, every_cut=False) if steps else None
 
-        self.plan, self.residual = plan, None
+        self.plan, self.residual, self.sieve = plan, None, None
         self.native = [at for at, number in enumerate(plan.numbers) if number.step.is_native]
         self.condition = SearchProgram(plan, [plan.numbers[at].step for at in self.native])
         self.measured = at_witnesses([number for number in plan.numbers if not number.step.is_native])

@@ -20,7 +20,7 @@ from retroscope.rql.physical import Plan
 from retroscope.workers.causal.window import edge_of
 from retroscope.workers.jit import Bundle, Loop
 from retroscope.workers.scan.batch import MISSING, NO_KEY, TICK, Array, Batch, capacity, concat, grown, ticks
-from retroscope.workers.scan.broadcast import Broadcaster
+from retroscope.workers.scan.broadcast import NONE_SPARED, Broadcaster, Sieve, Spared
 from retroscope.workers.scan.labels import Labels
 from retroscope.workers.scan.lives import Edges
 from retroscope.workers.scan.merging import Scan
@@ -42,6 +42,11 @@ class StepScan(Scan):
     @property
     def all_edges(self) -> Edges:
         return self._all_edges
+
+    def forget(self, keys: Array) -> None:
+        super().forget(keys)
+        if isinstance(self._broadcaster, _Replayer):
+            self._broadcaster.forget(keys)
 
     def _with_unsets(self, batches: Iterator[Batch], until: int, rows: int) -> Iterator[Batch]:
         for batch in super()._with_unsets(batches, until, rows):
@@ -71,28 +76,38 @@ class _Replayer(Broadcaster):
 
     def __init__(self, plan: Plan, opening: int | None) -> None:
         super().__init__(plan)
-        self._opening, self._skew_ns = opening, max(plan.query.skew_ns or 0, 1)
+        self._opening, self._skew_ns = opening if plan.finishing else None, max(plan.query.skew_ns or 0, 1)
         self._slots = (len(plan.inputs) + 1) * len(plan.nodes)
         self._shared: Batch | None = None  # those in the window, and the ones that stood before it
         self._given_until = np.full(1, MISSING)  # by key
+        self._has_begun = np.zeros(1, np.bool_)  # likewise, up to the opening
 
     def forget(self, keys: Array) -> None:
-        super().forget(keys)
         self._given_until[keys] = MISSING
 
-    def broadcast(self, batch: Batch, keys: int, rows: int) -> Iterator[Batch]:
+    def codes(self) -> list[Array]:
+        return [*super().codes(), *([] if self._shared is None else [self._shared.code])]
+
+    def broadcast(self, batch: Batch, keys: int, rows: int, sieve: Sieve | None) -> Iterator[tuple[Batch, Spared]]:
+        return ((each, NONE_SPARED) for each in self._opened(batch, keys, rows))
+
+    def _opened(self, batch: Batch, keys: int, rows: int) -> Iterator[Batch]:
         self._given_until = grown(self._given_until, (capacity(keys),), MISSING)
         opening = self._opening
-        if opening is None or not batch.time[0] <= opening <= batch.time[-1]:
+        if opening is None or opening < batch.time[0]:
             yield from self._replayed(batch, keys, rows)
             return
         first, end = (int(np.searchsorted(batch.time, opening, side)) for side in ("left", "right"))
+        self._has_begun = grown(self._has_begun, (capacity(keys),))
+        self._has_begun[batch.key[:end]] = True
         yield from self._replayed(batch[:first], keys, rows)
         opened = list(self._replayed(batch[first:end], keys, rows))
-        if len(finished := self.finished(opening).astype(np.int32)):
-            codes = np.full(len(finished), ONLY_IF_MATCHED)
-            both = concat([*opened, replace(ticks(np.full(len(finished), opening)), key=finished, code=codes)])
-            opened = [both[np.argsort(both.key, kind="stable")]]
+        if first < end:
+            self._has_begun[NO_KEY] = self._has_begun[self.unfinished(opening)] = False
+            if len(finished := np.flatnonzero(self._has_begun).astype(np.int32)):
+                codes = np.full(len(finished), ONLY_IF_MATCHED)
+                both = concat([*opened, replace(ticks(np.full(len(finished), opening)), key=finished, code=codes)])
+                opened = [both[np.argsort(both.key, kind="stable")]]
         yield from opened
         yield from self._replayed(batch[end:], keys, rows)
 
@@ -109,8 +124,8 @@ class _Replayer(Broadcaster):
                 np.where(is_shared, MISSING, batch.code),
             )
             batch = replace(batch, variable=variables, code=codes)
-        for cuts in super().broadcast(batch, keys, rows):
-            cuts = replace(cuts, written=None)
+        for given, _ in super().broadcast(batch, keys, rows, None):
+            cuts = replace(given, written=None)
             yield from [cuts] if self._shared is None else self._filled(cuts, self._shared, rows)
         if (shared := self._shared) is not None:
             old = int(np.searchsorted(shared.made_at, edge_of(int(batch.time[-1]), self._skew_ns), "right"))

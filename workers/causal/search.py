@@ -14,8 +14,8 @@ from retroscope.workers.causal.deciding import FAILED, UNDECIDED
 from retroscope.workers.causal.evaluator import SearchEvaluator, TrailEvaluator
 from retroscope.workers.causal.generate import SearchProgram
 from retroscope.workers.control import Control
-from retroscope.workers.evaluate.evaluator import Verdicts
-from retroscope.workers.evaluate.generate import NO_CUT, UNMATCHED
+from retroscope.workers.evaluate.evaluator import Evaluator, Verdicts
+from retroscope.workers.evaluate.generate import NO_CUT, UNMATCHED, Program
 from retroscope.workers.evaluate.search import Cuts, Programs, Search, failure_of
 from retroscope.workers.jit import Bundle
 from retroscope.workers.scan.batch import Batch
@@ -33,20 +33,17 @@ class PossibleCuts(Cuts):
 class PossibleSearch(Search):
     def __init__(self, programs: Programs, scan: Scan, control: Control, start: int, clocks: Clocks, edge: int) -> None:
         """No state leaves out a write up to `edge`."""
-        super().__init__(programs, scan, control, start)
         assert isinstance(programs.condition, SearchProgram)
         self._decider = SearchEvaluator(programs.condition, scan, control.pause, clocks, edge=edge, start=start)
-        self._condition = self._decider
-        self._measured, self._shown = (
-            TrailEvaluator(each, scan, control.pause) if each else None for each in (programs.measured, programs.shown)
-        )
+        super().__init__(programs, scan, control, start)
+
+    def _evaluator_of(self, program: Program) -> Evaluator:
+        is_decider = isinstance(program, SearchProgram)
+        return self._decider if is_decider else TrailEvaluator(program, self._scan, self._control.pause)
 
     def _batches(self, tables: Mapping[Series, pa.Table], until: int) -> Iterator[tuple[Batch, int]]:
         for batch in self._scan.batches(tables, until, max(_WORDS_IN_BATCH // len(self._plan.nodes), _LEAST_IN_BATCH)):
             yield batch, int(batch.time[-1])
-
-    def _free_keys(self, until: int) -> None:
-        pass
 
     def _evaluated(self, found: Verdicts, until: int) -> Cuts:
         times, verdicts, failure = found.time, found.verdicts, None

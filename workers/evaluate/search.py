@@ -106,9 +106,9 @@ class Search:
         self._plan, self._native = programs.plan, programs.native
         self._scan, self._control, self._start = scan, control, start
         self._has_timers = programs.condition.leads
-        self._condition = Evaluator(programs.condition, scan, control.pause)
+        self._condition = self._evaluator_of(programs.condition)
         self._residual, self._measured, self._shown = (
-            Evaluator(each, scan, control.pause) if each else None
+            self._evaluator_of(each) if each else None
             for each in (programs.residual, programs.measured, programs.shown)
         )
         self._sieve = self._parts = None
@@ -117,6 +117,9 @@ class Search:
             self._sieve = Sieve(sieve.may_hold, sieve.own, sieve.shared, partial(_parts_at, self._parts, scan))
         self._carried_until: int | None = None
         self._keys_kept = self._bytes_kept = 0  # when keys, and texts, were last freed
+
+    def _evaluator_of(self, program: Program) -> Evaluator:
+        return Evaluator(program, self._scan, self._control.pause)
 
     @property
     def _followers(self) -> list[Evaluator]:

@@ -7,7 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from retroscope.blockstore.writes import EARLIEST
 from retroscope.rql.physical import Plan, in_order, work
+from retroscope.workers.causal.window import edge_of
 from retroscope.workers.evaluate.primitives import prefetch
 from retroscope.workers.jit import Loop
 from retroscope.workers.scan.batch import Array, Batch, capacity, constant, grown
@@ -29,6 +31,7 @@ class Pairs(Members):
         self._least = self._most = LEAST_VISITED_RANKS if is_visited else LEAST_RANKS
         self._holdings = Holdings(len(plan.inputs), 1)  # by rank
         self._free = np.empty(0, np.int64)  # those below the count, ascending
+        self._skew_ns = plan.query.skew_ns or 0
         self._events = 0  # since it last looked for empty pairs
 
     def ranked(self, batch: Batch) -> Iterator[Batch]:
@@ -71,6 +74,8 @@ class Pairs(Members):
     def _take_back(self, unless_at_most: int) -> None:
         """Free the ranks of the pairs that have no values, unless there are too few of those to be worth it."""
         is_held = np.bitwise_or.reduce(self._holdings.rows[: self.counts[0], 1:], axis=1) != 0
+        written = self._holdings.rows[: self.counts[0], 0]
+        is_held |= written > edge_of(int(written.max(initial=EARLIEST)), self._skew_ns)  # POSSIBLY may undo that unset
         held = np.flatnonzero(is_held)
         if self._total - len(held) > unless_at_most:
             self._total, self._order, self.counts[0] = len(held), None, held.max(initial=-1) + 1

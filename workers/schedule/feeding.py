@@ -26,10 +26,13 @@ class Feeder:
     def __init__(self, job: Job, programs: Programs, keys: Labels, control: Control, *, begin: int, start: int) -> None:
         """It reads from `begin`. The cuts before `start` only prepare the state."""
         self._job, self._control, self._next = job, control, begin
-        self._scan = Scan(programs.plan, keys, job.opening, begin)
-        self.search = Search(programs, self._scan, control, start)
-        self._has_state = False
+        self._scan, self.search = self._pipeline(programs, keys, begin, start)
+        self._has_state, self._is_lean = False, job.plan.starts_lean
         self._expirers = {series: Expirer() for series in job.series}
+
+    def _pipeline(self, programs: Programs, keys: Labels, begin: int, start: int) -> tuple[Scan, Search]:
+        scan = Scan(programs.plan, keys, self._job.opening, begin)
+        return scan, Search(programs, scan, self._control, start)
 
     def cuts(self, reader: Reader, end: int, observe: Callable[[Tables], object] = bool) -> Iterator[Cuts]:
         """Go on to `end`. `observe` is shown the writes as they are read."""
@@ -65,7 +68,7 @@ class Feeder:
         scan = reader.scan_shared if self._has_state else reader.scan
         if not self._has_state:
             states = {
-                each: state_before(reader, each, begin, job.borders, pause, births, is_lean=job.plan.starts_lean)
+                each: state_before(reader, each, begin, job.borders, pause, births, is_lean=self._is_lean)
                 for each in job.series
             }
             yield {each: state for each, state in states.items() if state is not None}, begin - 1

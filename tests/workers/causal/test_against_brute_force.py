@@ -11,6 +11,7 @@ from retroscope.rql.check.types import number_kind
 from retroscope.rql.errors import QueryError
 from retroscope.workers.causal import search, window
 from retroscope.workers.evaluate import search as plain_search
+from retroscope.workers.scan import pairs
 from tests.support import naive
 from tests.support.engine import TYPE_ERROR, _typed, checked_for
 from tests.support.naive_operators import FAULT, shown
@@ -19,6 +20,7 @@ from tests.support.naive_rows import Table, Visit
 from tests.support.random_possibly import random_possibly, random_receipts, store_run
 from tests.support.searches import scaled
 from tests.support.strategies import random_trace
+from tests.workers.test_churn import churning_trace
 
 
 @pytest.mark.parametrize(
@@ -32,6 +34,8 @@ from tests.support.strategies import random_trace
 def test_random_queries_on_random_runs(loops, seed, tmp_path, monkeypatch):
     rng = random.Random(str(seed))
     trace = random_trace(rng.getrandbits(32), rng.choice([20, rng.randint(1, 20)]))
+    is_churning = seed % 8 == 7
+    trace = churning_trace(rng) if is_churning else trace
     receipts = random_receipts(trace, seed)
     store = store_run(tmp_path, trace, receipts, seed)
     if rng.random() < 0.3:
@@ -43,6 +47,9 @@ def test_random_queries_on_random_runs(loops, seed, tmp_path, monkeypatch):
         monkeypatch.setattr(window, "LEAST_WORDS", rng.choice([1000, 0]))
         monkeypatch.setattr(planner, "FEW_NODES", rng.choice([16, 0]))
         monkeypatch.setattr(plain_search, "LEAST_KEYS_TO_FREE", 0)
+        monkeypatch.setattr(plain_search, "LEAST_TEXT_BYTES_TO_FREE", 0)
+        monkeypatch.setattr(pairs, "LEAST_RANKS", 1)
+        monkeypatch.setattr(pairs, "LEAST_VISITED_RANKS", 1)
         database = Database(store, shard_rows=rng.choice([1, 10, None]))
         result = database.query(text, rng.randint(1, 3), explain_match=rng.random() < 0.25)
         assert {gap.cause for gap in result.gaps} <= {"overlap"}
@@ -50,7 +57,7 @@ def test_random_queries_on_random_runs(loops, seed, tmp_path, monkeypatch):
         return _typed(rows), result.cuts_examined, result.cuts_matched
 
     for number in range(6):
-        text = random_possibly(trace, number)
+        text = random_possibly(trace, number, is_short=is_churning)
         query = checked_for(trace, text)
         cuts = possible_cuts(query, trace, receipts)
         try:

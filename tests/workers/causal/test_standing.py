@@ -20,7 +20,9 @@ from retroscope.rql.syntax.clauses import split
 from retroscope.rql.times import format_time, parse_time
 from retroscope.workers.causal import window
 from retroscope.workers.control import Control
+from retroscope.workers.evaluate import search
 from retroscope.workers.live.watcher import Watcher
+from retroscope.workers.scan import pairs
 from retroscope.workers.timeline.moment import moment
 from retroscope.workers.timeline.summary import summarise
 from retroscope.workers.timeline.view import View
@@ -74,7 +76,7 @@ class Live:
 
     def move(self, ms, writes=(), messages=(), nodes="ab"):
         self.now = at(ms)
-        runs = {node: run_of(node, 0, ms, closed=False, heard_at=self.now) for node in nodes}
+        runs = {node: run_of(node, 0, ms, ["app"] * (node in "ab"), closed=False, heard_at=self.now) for node in nodes}
         runs = {name: replace(run, spans=(replace(run.spans[0], last=ms),)) for name, run in runs.items()}
         commit_run(self.store, writes, messages, runs)
         return self.store.snapshot(), self.now
@@ -155,3 +157,35 @@ def test_the_state_panel_has_the_items_of_the_witness(tmp_path):
         0,
     )
     assert during["why"][-1]["witness"] == {"a": {"time": iso(1)}, "b": {"time": iso(12)}}
+
+
+@pytest.mark.parametrize(("per", "shape"), [("PER KEY", ""), ("PER KEY", "EPISODES"), ("", "")])
+def test_a_standing_query_with_a_skew_keeps_only_its_window(tmp_path, monkeypatch, per, shape):
+    for module, name in ((window, "LEAST_WORDS"), (search, "LEAST_KEYS_TO_FREE"), (search, "LEAST_TEXT_BYTES_TO_FREE")):
+        monkeypatch.setattr(module, name, 0)
+    monkeypatch.setattr(pairs, "LEAST_VISITED_RANKS", 1)
+    live, sizes = Live(tmp_path), []
+    when = "POSSIBLY(COUNT(owner) > 1 AND MAX(owner) != MIN(owner), 5ms)"
+    text = f'SELECT owner FROM app {per} WHEN {when} ON TIME 0 TO "{iso(10**9)}" {shape}'
+    watcher = Watcher(live.store, text, Control(), now=live.now)
+    for step in range(30):
+        writes, messages = [], []
+        for time in range(200 * step, 200 * step + 200, 20):
+            key, relay = f"request-{time}", f"relay-{step}"
+            writes += [(time + 1, "a", "owner", f"a{time}", key), (time + 2, "a", "owner", None, key)]
+            writes += [(time + 4, "b", "owner", f"b{time}", key), (time + 11, "b", "owner", None, key)]
+            messages += [(time + 2, "a", time + 2.5, relay), (time + 3, relay, time + 4, "b")] * (time % 40 == 0)
+        list(watcher.advance(*live.move(200 * step + 200, writes, messages, ["a", "b", relay])))
+        live.store.commit({}, Ledger({relay: replace(live.store.snapshot().ledger.runs[relay], closed=True)}))
+        feeder = watcher._follower._cursor._feeder
+        scan, clocks, trails = feeder._scan, feeder._clocks, [each.trail for each in feeder.search._evaluators]
+        held = [
+            scan.keys.texts,
+            scan.texts.texts,
+            clocks._names,
+            clocks._rows.words,
+            *(each.entries for each in trails),
+        ]
+        sizes.append(list(map(len, held)))
+    assert watcher._matched == 150
+    assert all(late <= 2 * early for early, late in zip(sizes[7], sizes[-1], strict=True)), sizes

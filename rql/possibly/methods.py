@@ -1,13 +1,14 @@
-"""For POSSIBLY: from the goals of a condition to the steps that the search takes."""
+"""From the goals of a condition to the steps that the search takes."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from retroscope.rql.check.types import Scope, Typer, as_nodes
-from retroscope.rql.goals import FIRST, SECOND, Every, Pair, Rest, Some, Total, cases_for, named_nodes, scored
 from retroscope.rql.lowering import Lowering
 from retroscope.rql.physical import FEW_NODES, Case, Feature, Goal, Input, Kind, Method, Step, Term, in_order, work
+from retroscope.rql.possibly.goals import Every, Pair, Rest, Some, Total, cases_for, named_nodes, scored
+from retroscope.rql.possibly.linear import FIRST, SECOND
 from retroscope.rql.rules import STATELESS, rewrite
 from retroscope.rql.rules.domains import domain_variable, renamed
 from retroscope.rql.rules.quantifiers import all_of, only_if

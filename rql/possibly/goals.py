@@ -1,4 +1,4 @@
-"""For POSSIBLY: restating a condition as *goals*, each of which asks something simple of the nodes.
+"""Restating a condition as *goals*, each of which asks something simple of the nodes.
 
 | Goal | Asks | As in |
 |---|---|---|
@@ -15,23 +15,29 @@ tests the condition itself on every state that it reports, so a goal that asks t
 from __future__ import annotations
 
 import itertools
-import math
-from collections.abc import Callable, Iterator, Sequence
-from fractions import Fraction
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from retroscope.rql.catalog import Type
-from retroscope.rql.check.types import NUMBER, Facts, Scope, Typer, as_nodes
-from retroscope.rql.operators import ARITHMETIC, ORDERINGS
+from retroscope.rql.check.types import Scope, Typer, as_nodes
+from retroscope.rql.operators import ORDERINGS
+from retroscope.rql.possibly.linear import (
+    FIRST,
+    SECOND,
+    Factors,
+    arithmetic_of,
+    factors_of,
+    generator_of,
+    is_of_members,
+    term_of,
+    total_of,
+)
 from retroscope.rql.rules import RULES, rewrite
 from retroscope.rql.rules.domains import domain_variable, is_domain, is_local, renamed
 from retroscope.rql.rules.quantifiers import all_of, at_best, cases_of, conjuncts, never_true, only_if, pushed_inward
 from retroscope.rql.tree import NULL, Bound, Const, Each, Expr, Op, children, free_names, map_children, op, walk
 
-FIRST, SECOND = "`1", "`2"  # the members that goals are about; no query can bind these names
 MOST_CASES = 8
 _MOST_PARTS = 300  # of a condition that is worth taking apart
-_TERM_BITS = 36  # so that sums of terms, and of their changes, are far from the end of a machine word
 _ONE = Const(1)
 
 
@@ -122,24 +128,24 @@ class _Goals:
         """Take apart a comparison of aggregates, or return None."""
         left, right = comparison.args
         extremes = list(dict.fromkeys(_extremes(comparison)))
-        if comparison.name == "!=" and {left, right} == set(extremes) and len({*map(_generator, extremes)}) == 1:
+        if comparison.name == "!=" and {left, right} == set(extremes) and len({*map(generator_of, extremes)}) == 1:
             return self._some({}, [comparison], is_exact=True)  # MAX(x) != MIN(x)
         match comparison:
-            case Op(">", (_, Const(1))) | Op(">=", (_, Const(2))) if _is_of_members(left, "cardinality"):
-                name, domain, value = _generator(left)
+            case Op(">", (_, Const(1))) | Op(">=", (_, Const(2))) if is_of_members(left, "cardinality"):
+                name, domain, value = generator_of(left)
                 differ = op("!=", renamed(value, name, FIRST), renamed(value, name, SECOND))
                 return self._some({FIRST: domain, SECOND: domain}, [differ])
-        linear = _linear(op("-", left, right), self._typer)
+        factors = factors_of(op("-", left, right), self._typer)
         if comparison.name in ("=", "!="):
-            if not (linear or (len(extremes) == 1 and self._direction(op("<", left, right), extremes[0]) is not None)):
+            if not (factors or (len(extremes) == 1 and self._direction(op("<", left, right), extremes[0]) is not None)):
                 return None
             orders, join = ((">=", "<="), _both) if comparison.name == "=" else ((">", "<"), _either)
             return join(*(self.of(op(order, left, right)) for order in orders))
-        if linear:
-            return self._total(comparison, linear)
+        if factors:
+            return self._total(comparison, factors)
         if len(extremes) == 1 and self._direction(comparison, extremes[0]) == (extremes[0].name == "min"):
             # MIN(x) > 5: all the values must pass, and there must be one.
-            name, domain, value = _generator(extremes[0])
+            name, domain, value = generator_of(extremes[0])
             if is_local(test := _replaced(comparison, extremes[0], value), name):
                 has_value = op("not", op("isnull", value))
                 return _both(self._none(name, domain, op("not", test)), self._some({name: domain}, [has_value]))
@@ -152,35 +158,19 @@ class _Goals:
         found = scored(_replaced(comparison, aggregate, Bound(name)), name, name, self._typer, scope)
         return found.is_upward if found and found.value == Bound(name) else None
 
-    def _total(self, comparison: Op, linear: _Linear) -> Cases:
-        sign, is_strict = 1 if comparison.name.startswith(">") else -1, "=" not in comparison.name
-        factors = {aggregate: sign * factor for aggregate, factor in linear.items() if aggregate and factor}
-        bound, typer = -sign * linear.get(None, Fraction(0)), self._typer
-        terms = {each: (_generator(each).domain, _term_of(each)) for each in factors}
-        sizes = (abs(factors[each]) * max(_facts(term, typer).magnitude, 1) for each, (_, term) in terms.items())
-        size = float(sum(sizes))
-        if not 0 < size < 1e200:
+    def _total(self, comparison: Op, factors: Factors) -> Cases:
+        if (total := total_of(comparison, factors, self._typer)) is None:
             return [[Rest()]]
-        scale = Fraction(math.lcm(*(factor.denominator for factor in factors.values())))
-        if _is_exact(comparison, typer) and size * scale < 2**_TERM_BITS:
-            least = math.floor(bound * scale) + 1 if is_strict else math.ceil(bound * scale)
-            (only, factor), *others = factors.items()
-            if only.name == "count" and not others and (few := self._few(*terms[only], int(factor * scale), least)):
+        (aggregate, factor), *others = total.factors.items()
+        if total.is_exact and aggregate.name == "count" and not others:
+            few = self._few(generator_of(aggregate).domain, term_of(aggregate), int(factor), total.least)
+            if few:
                 return few
-            weighed = [
-                (domain, op("*", term, Const(int(factors[each] * scale)))) for each, (domain, term) in terms.items()
-            ]
-            return [[Total(tuple(weighed), least)]]
-        # Round each term up, and the bound down by more than all the rounding in the condition can come to.
-        scale = Fraction(2) ** (_TERM_BITS - math.frexp(size)[1])
-        largest = max(typer.facts(part, {}).magnitude for part in _arithmetic_of(comparison))
-        if not (slack := largest * float(scale) * 1e-12) < 2**_TERM_BITS:
-            return [[Rest()]]
-        weighed = [
-            (domain, op("ceil", op("*", term, Const(float(factors[each] * scale)))))
-            for each, (domain, term) in terms.items()
-        ]
-        return [[Total(tuple(weighed), math.floor(bound * scale - Fraction(slack)) - 2), Rest()]]
+        terms = []
+        for aggregate, factor in total.factors.items():
+            term = op("*", term_of(aggregate), Const(factor))
+            terms.append((generator_of(aggregate).domain, term if total.is_exact else op("ceil", term)))
+        return [[Total(tuple(terms), total.least), *[Rest()] * (not total.is_exact)]]
 
     def _few(self, domain: Expr, term: Expr, factor: int, least: int) -> Cases | None:
         """A count of none, at least one or at least two needs no sum."""
@@ -222,7 +212,7 @@ class _Goals:
                     case Op(order) if order in (*ORDERINGS, "=", "!=") and (extreme := next(_extremes(test), None)):
                         # The greatest value is some member's, and any other serves if a greater one only helps.
                         is_exact &= self._direction(test, extreme, list(members)) == (extreme.name == "max")
-                        name, domain, value = _generator(extreme)
+                        name, domain, value = generator_of(extreme)
                         members[fresh := next(self._names)] = domain
                         waiting.append(_replaced(test, extreme, renamed(value, name, fresh)))
                     case _:
@@ -296,36 +286,8 @@ def _is_naming(test: Expr) -> bool:
     return False
 
 
-class _Generator(NamedTuple):
-    name: str
-    domain: Expr
-    value: Expr
-
-
-def _generator(aggregate: Expr) -> _Generator:
-    each = children(aggregate)[0]
-    assert isinstance(each, Each)
-    return _Generator(each.name, each.source, each.element)
-
-
-def _is_of_members(expr: Expr, *names: str) -> bool:
-    """Tell whether it is one of these aggregates, over a domain, and each element depends on its own member alone."""
-    match expr:
-        case Op(name, (Each(member, domain, value),)) if name in names:
-            return is_domain(domain) and is_local(value, member)
-    return False
-
-
-def _arithmetic_of(expr: Expr) -> Iterator[Expr]:
-    """Yield the operands of a comparison, and theirs through any arithmetic. A NULL in one makes the whole NULL."""
-    for part in children(expr):
-        yield part
-        if isinstance(part, Op) and part.name in ARITHMETIC:
-            yield from _arithmetic_of(part)
-
-
 def _extremes(comparison: Expr) -> Iterator[Op]:
-    return (part for part in _arithmetic_of(comparison) if isinstance(part, Op) and _is_of_members(part, "min", "max"))
+    return (part for part in arithmetic_of(comparison) if isinstance(part, Op) and is_of_members(part, "min", "max"))
 
 
 def _replaced(expr: Expr, old: Expr, new: Expr) -> Expr:
@@ -341,64 +303,3 @@ def _with_members(expr: Expr, members: dict[str, str]) -> Expr:
 
 def _is_of_named(expr: Expr) -> bool:
     return is_local(_with_members(expr, dict.fromkeys(named_nodes(expr), FIRST)), FIRST)
-
-
-_Linear = dict[Op | None, Fraction]  # the factor of each COUNT and SUM, and under None the constant
-
-
-def _linear(expr: Expr, typer: Typer) -> _Linear | None:
-    def times(linear: _Linear, factor: Fraction) -> _Linear:
-        return {part: each * factor for part, each in linear.items()}
-
-    def find(part: Expr) -> _Linear | None:
-        match part:
-            case Const(int() | float() as number) if not isinstance(number, bool):
-                return {None: Fraction(number)}
-            case Op("count" | "sum") if _is_of_members(part, "count", "sum"):
-                facts = _facts(_term_of(part), typer)
-                return {part: Fraction(1)} if facts.types in NUMBER and facts.magnitude < math.inf else None
-            case Op("neg", (inner,)):
-                return (found := find(inner)) and times(found, Fraction(-1))
-            case Op("+" | "-" | "*" | "/" as name, (first, second)) if (left := find(first)) and (
-                right := find(second)
-            ):
-                if name in ("+", "-"):
-                    right = times(right, Fraction(1 if name == "+" else -1))
-                    return {each: left.get(each, Fraction()) + right.get(each, Fraction()) for each in left | right}
-                if set(right) == {None} and right[None]:
-                    return times(left, right[None] if name == "*" else 1 / right[None])
-                return times(right, left[None]) if name == "*" and set(left) == {None} else None
-        return None
-
-    found = find(expr)
-    return found if found and set(found) != {None} else None
-
-
-def _term_of(aggregate: Op) -> Expr:
-    name, _, value = _generator(aggregate)
-    value = renamed(value, name, FIRST)
-    return value if aggregate.name == "sum" else only_if([op("not", op("isnull", value))], _ONE)
-
-
-def _facts(term: Expr, typer: Typer) -> Facts:
-    return typer.facts(term, as_nodes([FIRST]))
-
-
-def _is_exact(comparison: Op, typer: Typer) -> bool:
-    """Tell whether a linear comparison rounds nothing: it is of integers, or of small ones and a few halvings."""
-    parts = list(_arithmetic_of(comparison))
-    facts: Callable[[Expr], Facts] = lambda part: typer.facts(part, {})  # noqa: E731
-    inexact = [part for part in parts if facts(part).types != Type.INT]
-    for part in inexact:
-        match part:
-            case Const() if part in comparison.args:
-                continue
-            case Const(float() as number) if (number * 16).is_integer():
-                pass
-            case Op("/", (_, Const(2 | 4 | 8 | 16))) | Op("+" | "-" | "*" | "neg"):
-                pass
-            case _:
-                return False
-        if len(inexact) > 4 or facts(part).magnitude > 2**_TERM_BITS:
-            return False
-    return True

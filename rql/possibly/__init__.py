@@ -1,0 +1,1 @@
+"""Planning POSSIBLY: what the shape of a condition tells the search."""
