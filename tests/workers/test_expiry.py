@@ -88,3 +88,12 @@ def test_an_expiry_is_an_unset(tmp_path, seed):
     assert sorted(believed(watcher.advance(mortal.snapshot(), mortal.clock())).elements()) == sorted(
         map(name_of, expected)
     )
+
+
+@pytest.mark.parametrize("per", ["", "PER KEY"])
+@pytest.mark.parametrize("ttl_ms", [11, 14])
+def test_a_node_whose_write_expired_after_its_run_is_in_nodes_wherever_the_range_begins(tmp_path, per, ttl_ms):
+    others = [(MS, "b", name, key, 0, None, None) for name, key in (("x", None), ("s", None), ("v", "k"))]
+    store = store_of(tmp_path, [*others, (21 * MS, "a", "v", "k", 1, None, ttl_ms * MS)])
+    text = f'SELECT v, COUNT(NODES) AS n FROM app {per} AT LIVE NODES ON TIME "{format_time(40 * MS)}"'
+    assert [row["n"] for row in Database(store).query(text)] == [2]

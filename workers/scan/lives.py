@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
+from retroscope.blockstore.expiry import Births
 from retroscope.blockstore.lives import ALIVE
-from retroscope.blockstore.writes import EARLIEST
+from retroscope.blockstore.writes import EARLIEST, column_of, concat_writes, has_value, times_of
 from retroscope.rql.physical import Kind, Plan
 from retroscope.workers.scan.batch import MISSING, TICK, Array, Batch, concat, constant
 from retroscope.workers.scan.holdings import Holdings
@@ -23,6 +25,26 @@ class Edges(NamedTuple):
     def between(self, after: int, until: int) -> Edges:
         first, last = np.searchsorted(self.times, (after, until), "right")
         return Edges(*(column[first:last] for column in self))
+
+
+def with_expired_writes(state: pa.Table, births: Births) -> pa.Table:
+    """In a start state a write that has expired stands as its expiry, which does not count if its life ended first.
+
+    So give each an unset at its own time, by which its node is in NODES, and drop the expiries that fell in a later life.
+    """
+    if "ttl" not in state.column_names:
+        return state
+    times, nodes = times_of(state), column_of(state, "node")
+    written = times - state["ttl"].fill_null(0).to_numpy() * ~has_value(state)
+    is_kept = np.ones(len(state), np.bool_)
+    for number, node in enumerate(nodes.dictionary.to_pylist()):
+        own, born = (nodes.indices.to_numpy() == number) & (written < times), births.get(node, ())
+        is_kept[own] = np.searchsorted(born, written[own], "right") == np.searchsorted(born, times[own], "right")
+    unsets = (
+        state.drop_columns("ttl").set_column(0, state.schema.field("time"), pa.array(written)).filter(written < times)
+    )
+    both = concat_writes([state.filter(is_kept), unsets])
+    return both.take(np.argsort(times_of(both), kind="stable"))
 
 
 class Unsetter:

@@ -16,6 +16,7 @@ from retroscope.workers.control import Control
 from retroscope.workers.evaluate.search import Cuts, Programs, Search
 from retroscope.workers.scan.batch import Array
 from retroscope.workers.scan.labels import Labels
+from retroscope.workers.scan.lives import with_expired_writes
 from retroscope.workers.scan.merging import Scan
 from retroscope.workers.schedule.job import Job
 
@@ -71,7 +72,8 @@ class Feeder:
                 each: state_before(reader, each, begin, job.borders, pause, births, is_lean=self._is_lean)
                 for each in job.series
             }
-            yield {each: state for each, state in states.items() if state is not None}, begin - 1
+            found = {each: state for each, state in states.items() if state is not None}
+            yield {each: with_expired_writes(found[each], births) for each in found} if births else found, begin - 1
         self._has_state, self._next = True, end + 1
         for tables in scan(job.series, begin, end):
             yield tables, max(int(times_of(table)[-1]) for table in tables.values())
