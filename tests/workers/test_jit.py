@@ -96,7 +96,7 @@ def test_a_damaged_cache_is_not_run(tmp_path, compilations):
 
 def test_no_text_of_a_query_reaches_the_generated_code(tmp_path, monkeypatch):
     texts, loaded = [], generate._loaded
-    monkeypatch.setattr(generate, "_loaded", lambda text, is_native: texts.append(text) or loaded(text, is_native))
+    monkeypatch.setattr(generate, "_loaded", lambda text, *rest: texts.append(text) or loaded(text, *rest))
     query = 'SELECT {"marked", 31337} FROM log WHEN EXISTS marked IN x : (marked != "marked" OR 31337 > 0)'
     assert Database(large_store(tmp_path, 2)).query(query, explain_match=True).cuts_matched == 2
     assert texts

@@ -11,6 +11,7 @@ from retroscope.api.database import Database
 from retroscope.blockstore.compaction import compact
 from retroscope.blockstore.ledger import Ledger
 from retroscope.blockstore.store import Store
+from retroscope.blockstore.writes import Series, make_writes
 from retroscope.monitors.causes import causes_of
 from retroscope.monitors.definitions import Definition
 from retroscope.monitors.monitor import Monitor
@@ -189,3 +190,29 @@ def test_a_standing_query_with_a_skew_keeps_only_its_window(tmp_path, monkeypatc
         sizes.append(list(map(len, held)))
     assert watcher._matched == 150
     assert all(late <= 2 * early for early, late in zip(sizes[7], sizes[-1], strict=True)), sizes
+
+
+@pytest.mark.parametrize("seed", range(scaled(8)))
+def test_with_expiries_a_range_has_the_rows_that_all_of_history_does(tmp_path, seed):
+    rng, writes = random.Random(seed), []
+    runs = {
+        f"{node}{life}": run_of(node, 30 * life, 30 * life + rng.randint(10, 28)) for node in "abc" for life in range(3)
+    }
+    for run in runs.values():
+        times = rng.sample(range(run.started, run.last_seen, MS), 4)
+        writes += (
+            (time, run.node, rng.choice("pq"), rng.randint(0, 3), rng.choice([2, 5, 12, 40]) * MS) for time in times
+        )
+    database = database_of(tmp_path, [], [(sent, "a0", sent + 1, "b") for sent in rng.sample(range(10), 3)], runs)
+    columns = dict(zip(("time", "node", "key", "int", "ttl"), zip(*sorted(writes), strict=True), strict=True))
+    database.store.commit({Series("app", "x"): make_writes(**columns)}, Ledger())
+    for per, live, condition in itertools.product(
+        ["", "PER KEY"], ["", "AT LIVE NODES"], ["COUNT(x) > 1", "SUM(x) < COUNT(NODES)"]
+    ):
+        head = f"SELECT x FROM app {per} WHEN POSSIBLY({condition}, 6ms) {live} ON TIME"
+        rows, episodes = (database.query(f'{head} 0 TO "{iso(99)}" {shape}', 1).rows() for shape in ("", "EPISODES"))
+        start = iso(rng.randint(1, 90) + 0.5)
+        later = database.query(f'{head} "{start}" TO "{iso(99)}"', 2).rows()
+        standing = {row.get("key"): row | {"time": start} for row in rows if row["time"] < start}
+        keys = sorted(row.get("key") for row in episodes if row["start"] < start < (row["end"] or "9"))
+        assert later == [*map(standing.get, keys), *(row for row in rows if row["time"] > start)], (head, start)
