@@ -30,7 +30,7 @@ class Edges(NamedTuple):
 def with_expired_writes(state: pa.Table, births: Births) -> pa.Table:
     """In a start state a write that has expired stands as its expiry, which does not count if its life ended first.
 
-    So give each an unset at its own time, by which its node is in NODES, and drop the expiries that fell in a later life.
+    So give each an unset at its own time, by which its node is in NODES, and drop the expiries of earlier lives.
     """
     if "ttl" not in state.column_names:
         return state
