@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from retroscope.rql.times import parse_time
 
-_COLUMNS_WITH_COLOUR = """(canvas, [name, top, bottom, tolerance]) => {
+_COLUMNS_WITH_COLOUR = """(canvas, [name, top, bottom, tolerance, faintest]) => {
   const probe = document.body.appendChild(document.createElement("span"));
   probe.style.color = `var(--${name})`;
   const wanted = getComputedStyle(probe).color.match(/\\d+/g).map(Number);
@@ -16,7 +16,7 @@ _COLUMNS_WITH_COLOUR = """(canvas, [name, top, bottom, tolerance]) => {
   const columns = new Set();
   for (let at = 0; at < data.length; at += 4) {
     const isNear = wanted.every((part, channel) => Math.abs(data[at + channel] - part) < tolerance);
-    if (isNear && data[at + 3] > 15) columns.add((at / 4) % canvas.width);
+    if (isNear && data[at + 3] > faintest) columns.add((at / 4) % canvas.width);
   }
   return [...columns].sort((a, b) => a - b).map((x) => x / canvas.width);
 }"""
@@ -68,8 +68,8 @@ class Console:
         box, (start, end) = self["#lanes canvas"].bounding_box(), self.view
         return box["x"] + box["width"] * (time - start) / (end - start), box["y"] + 10
 
-    def painted(self, band, colour, top=0, bottom=1, tolerance=45):
+    def painted(self, band, colour, top=0, bottom=1, tolerance=45, faintest=15):
         """Return the times at which a canvas has one of the theme's colours, between two shares of its height."""
-        shares = self[f"{band} canvas"].evaluate(_COLUMNS_WITH_COLOUR, [colour, top, bottom, tolerance])
+        shares = self[f"{band} canvas"].evaluate(_COLUMNS_WITH_COLOUR, [colour, top, bottom, tolerance, faintest])
         start, end = self.view
         return [start + round(share * (end - start)) for share in shares]

@@ -6,11 +6,12 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 import numpy as np
+import pyarrow as pa
 
 from retroscope.blockstore.values import labels_of, values_of
-from retroscope.blockstore.writes import Series, times_of
+from retroscope.blockstore.writes import FOREVER, Series, times_of
 from retroscope.rql.physical import Plan, in_order
-from retroscope.rql.times import format_time
+from retroscope.rql.times import format_time, parse_time
 from retroscope.rql.tree import Const
 from retroscope.workers.evaluate.generate import MATCHED
 from retroscope.workers.evaluate.search import Cuts
@@ -20,6 +21,7 @@ from retroscope.workers.scan.batch import capacity, grown
 from retroscope.workers.sinks.cells import shown_cells
 from retroscope.workers.sinks.pages import Page
 from retroscope.workers.timeline.view import View
+from retroscope.workers.timeline.witness import standing_in_witness
 from retroscope.workers.values import shown
 
 Move = Literal["stay", "back", "forward"]
@@ -43,13 +45,18 @@ def moment(view: View, time: int, move: Move) -> dict[str, Any]:
     others = sorted(each for each in view.snapshot.histories if each.log in logs and each not in view.job.series)
     listed = [*view.named, *others]
     verdict: dict[str, Any] = {"matched": None, "items": [], "why": [], "keys": [], "key_count": 0}
+    verdict |= {} if cut is None else _verdict(view, time)
+    is_possibly = view.plan.query.is_possibly
+    witness = _witness(view, verdict["why"].pop()) if is_possibly and verdict["why"] else None
     answer = {
         "time": format_time(time),
         "cut": None if cut is None else format_time(cut),
         "moved": target is not None,
-        "variables": [_state(view, series, time) for series in listed[:MOST_VARIABLES]],
+        "variables": [_listed(view, series, _state(view, series, time)) for series in listed[:MOST_VARIABLES]],
         "hidden_variables": len(listed[MOST_VARIABLES:]),
-        **(verdict if cut is None else verdict | _verdict(view, time)),
+        "is_possibly": is_possibly,
+        "witness": witness,
+        **verdict,
     }
     warnings = view.warnings(time, time)
     # The query does not answer for the variables that it does not name.
@@ -61,13 +68,31 @@ def moment(view: View, time: int, move: Move) -> dict[str, Any]:
     return answer | {"warnings": warnings}
 
 
-def _state(view: View, series: Series, time: int) -> dict[str, Any]:
+def _witness(view: View, reason: dict[str, Any]) -> dict[str, Any]:
+    """From the last reason of a POSSIBLY match. A witness has values only for the variables that the query reads."""
+    times = {node: parse_time(place["time"]) for node, place in reason["witness"].items()}
+    left_out = FOREVER if reason["left_out"] is None else parse_time(reason["left_out"])
+    return {
+        "nodes": [{"node": node, "time": format_time(time)} for node, time in times.items()],
+        "left_out": reason["left_out"],
+        "skew_ns": reason["skew_ns"],
+        "variables": [
+            _listed(view, series, standing_in_witness(view, series, times, left_out))
+            for series in view.named[:MOST_VARIABLES]
+        ],
+    }
+
+
+def _state(view: View, series: Series, time: int) -> pa.Table | None:
+    state = view.standing(series, time + 1)
+    return None if state is None else view.alive_at(view.seen(state, by_key=True), time)
+
+
+def _listed(view: View, series: Series, state: pa.Table | None) -> dict[str, Any]:
     """List the values that stand, or with very many the newest."""
     values: list[dict[str, Any]] = []
     hidden = 0
-    if (state := view.standing(series, time + 1)) is not None and len(
-        state := view.alive_at(view.seen(state, by_key=True), time)
-    ):
+    if state is not None and len(state):
         hidden = max(len(state) - MOST_VALUES, 0)
         state = state[hidden:]
         columns = labels_of(state, "node"), labels_of(state, "key"), values_of(state), times_of(state).tolist()
@@ -75,6 +100,8 @@ def _state(view: View, series: Series, time: int) -> dict[str, Any]:
             {"node": node, "key": key, "value": shown(value), "written": format_time(written)}
             for node, key, value, written in zip(*columns, strict=True)
         ]
+        # The page shows a node's last value, and at one time a write with the key outranks one without.
+        values.sort(key=lambda each: (each["written"], each["key"] is not None))
     is_named = series in view.job.series
     return {"log": series.log, "name": series.variable, "is_named": is_named, "values": values, "hidden": hidden}
 

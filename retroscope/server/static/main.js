@@ -14,6 +14,7 @@ import { showValue } from "./text.js";
 import { floorTo, formatTime, least, MILLISECOND, parseTime, SECOND } from "./time.js";
 import { Timeline } from "./timeline.js";
 import { between, padded } from "./viewport.js";
+import { isPlainIn, rangeOf, witnessOf } from "./witness.js";
 
 const LIVE_SECONDS = 30n;
 const CHECK_MS = 900;
@@ -33,7 +34,7 @@ const nextRun = latestOnly();
 
 const editor = new Editor({ onRun: () => run(), onEdit: () => soon(check, CHECK_MS) });
 const timeline = new Timeline({ onView: viewMoved, onPick: inspect });
-const inspector = new Inspector({ onMove: cursorMoved, onKey: pickKey });
+const inspector = new Inspector({ onMove: cursorMoved, onKey: async (value) => bringOut(await pickKey(value)), onWitness: (witness) => timeline.trace(witness), onZoom: zoomTo });
 const results = new Results({ onRow: rowChosen, onKey: pickKey, onError: (error) => error.line && editor.text === asked.query && editor.showError(error) });
 const sidebar = new Sidebar({
   onCatalog: (found) => (catalog = editor.catalog = found),
@@ -108,7 +109,7 @@ async function run(opened = null) {
   const view = viewFor(before, opened);
   timeline.follow({ query, key }, view);
   inspector.follow({ query, key });
-  if (opened) inspector.show(opened.at);
+  if (opened) inspector.show(opened.at).then((moment) => !hasMoved && !isLive && bringOut(moment));
   askForRows();
   saveLink();
 }
@@ -173,7 +174,7 @@ function pickKey(value) {
   if (value === key) return;
   setKey(value);
   timeline.follow({ query: asked.query, key });
-  inspector.follow({ query: asked.query, key });
+  return inspector.follow({ query: asked.query, key });
 }
 
 function viewMoved(isZoom) {
@@ -183,9 +184,22 @@ function viewMoved(isZoom) {
   soon(saveLink, SETTLE_MS);
 }
 
-function inspect(time) {
+async function inspect(time, mayZoom = true) {
   setFollowing(false);
-  inspector.show(time);
+  let moment = await inspector.show(time);
+  if (moment?.is_possibly && moment.key_count === 1) moment = await pickKey(moment.keys[0]); // a witness is that of one key
+  if (mayZoom) bringOut(moment);
+}
+
+/** A witness spans milliseconds, so in most views it would be a straight line. */
+function bringOut(moment) {
+  const witness = moment && witnessOf(moment);
+  if (witness && !isPlainIn(timeline.view, witness)) zoomTo(witness);
+}
+
+function zoomTo(witness) {
+  timeline.move(rangeOf(witness));
+  timeline.trace(witness);
 }
 
 function cursorMoved(time, hasStepped) {
@@ -200,7 +214,7 @@ function rowChosen({ time, key: rowKey, duration }) {
   const mayZoom = isLive || !$("#in-view").checked;
   if (duration !== null && mayZoom) timeline.move(padded(time, time + (duration || SECOND), 0.5));
   else timeline.reveal(time);
-  inspect(time);
+  inspect(time, mayZoom);
 }
 
 async function open() {

@@ -8,6 +8,7 @@ import { ticks } from "./time.js";
 const THINNEST = 2; // pixels, for anything of any length
 const MOST_GHOSTS = 6;
 const SERIES = 8;
+const WITNESS_EDGE = 7; // pixels from the side, for a node whose time is out of sight
 
 /** A canvas cannot read light-dark(), so an element resolves each colour. */
 export function readTheme() {
@@ -196,6 +197,41 @@ class Painter {
     }
     pen.globalAlpha = 1;
   }
+
+  /** A line that crosses each lane at that node's time. It is dashed where it stands for no time. */
+  witness({ cut, times, causes }) {
+    const { pen, theme, view } = this;
+    const lanes = this.scene.lanes.filter(({ node }) => times.has(node));
+    if (cut < view.start || lanes.every(({ node }) => times.get(node) > view.end)) return;
+    const crossings = lanes.map(({ node, top, height }) => {
+      const time = times.get(node);
+      const isEarlier = time < view.start;
+      const [x, inset] = [isEarlier ? WITNESS_EDGE : this.near(this.x(time)), Math.min(height / 5, 10)];
+      return { node, isEarlier, x, top: top + inset, middle: top + height / 2, bottom: top + height - inset };
+    });
+    const stroke = (x0, y0, x1, y1, lineWidth, isDashed) => {
+      pen.beginPath();
+      pen.moveTo(x0, y0);
+      pen.lineTo(x1, y1);
+      pen.setLineDash(isDashed ? [2, 4] : []);
+      Object.assign(pen, { strokeStyle: theme.match, lineWidth, lineCap: "round" }).stroke();
+    };
+    crossings.forEach(({ x, top, bottom, isEarlier }, at) => {
+      const above = crossings[at - 1];
+      if (above) stroke(above.x, above.bottom, x, top, 1.25, lanes[at].top > lanes[at - 1].top + lanes[at - 1].height + 1);
+      stroke(x, top, x, bottom, isEarlier ? 1.25 : 2.5, isEarlier);
+    });
+    pen.setLineDash([]);
+    for (const { node, isEarlier, x, middle } of crossings) {
+      const isCause = causes.has(node);
+      pen.beginPath();
+      if (isEarlier) for (const [dx, dy] of [[-6, 0], [0, -5], [0, 5]]) pen.lineTo(x + dx, middle + dy);
+      else pen.arc(x, middle, isCause ? 4.5 : 3, 0, 2 * Math.PI);
+      pen.closePath();
+      Object.assign(pen, { fillStyle: isCause ? theme.match : theme.card, lineWidth: 1.5 }).fill();
+      pen.stroke();
+    }
+  }
 }
 
 export function paintRuler(canvas, scene, view, theme) {
@@ -216,8 +252,8 @@ export function paintRuler(canvas, scene, view, theme) {
   painter.veil(AXIS_HEIGHT);
 }
 
-/** `colourOf` gives each label a number that it keeps from view to view. */
-export function paintLanes(canvas, scene, view, theme, colourOf) {
+/** `colourOf` gives each label a number that it keeps from view to view. `witness` may be null. */
+export function paintLanes(canvas, scene, view, theme, witness, colourOf) {
   const painter = new Painter(canvas, scene, view, theme);
   for (const { time } of painter.ticks) {
     const x = Math.round(painter.x(time));
@@ -240,4 +276,5 @@ export function paintLanes(canvas, scene, view, theme, colourOf) {
   }
   if (scene.messages) painter.arrows();
   painter.veil(0);
+  if (witness) painter.witness(witness);
 }

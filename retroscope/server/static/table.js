@@ -2,7 +2,7 @@
 
 import { $, element, fill } from "./dom.js";
 import { own, printable, showValue } from "./text.js";
-import { formatDuration, parseTime } from "./time.js";
+import { about, formatDuration, parseTime } from "./time.js";
 
 const MOST_NODE_COLUMNS = 12;
 
@@ -41,7 +41,7 @@ export class Table {
     const layout = JSON.stringify([columns.map(({ name, form }) => [name, form]), nodes]);
     if (layout === this.#layout) return;
     this.#layout = layout;
-    const isSplit = (column) => column.form === "nodes" && nodes.length <= MOST_NODE_COLUMNS;
+    const isSplit = (column) => ["nodes", "witness"].includes(column.form) && nodes.length <= MOST_NODE_COLUMNS;
     this.#cells = columns.flatMap((column) => (isSplit(column) ? nodes.map((node) => ({ ...column, node })) : [column]));
     this.hasKeys = columns.some(({ name, form }) => name === "key" && form === "value");
     this.isEpisodes = columns.some(({ name, form }) => name === "duration_ns" && form === "duration");
@@ -105,6 +105,7 @@ export class Table {
     if (this.#date) this.#head.querySelector("th").dataset.date = this.#date;
     fill(line, this.#cells.map((cell, at) => {
       const value = own(row, cell.name);
+      if (cell.form === "witness") return witnessCell(value, parseTime(row[this.#cells[0].name]), "node" in cell ? cell.node : null);
       if ("node" in cell) {
         const [text, earlier] = [row, before].map((each) => showValue(own(own(each, cell.name), cell.node)));
         return element(`td.${before && text !== earlier ? "changed" : ""}`, { title: text }, text);
@@ -120,6 +121,18 @@ export class Table {
       return element(`td.${this.#cells[0].form === "time" ? "" : "wide"}`, { title: text }, text);
     }));
   }
+}
+
+/** Say how long before the cut a node's time is. With no `node`, the cell names the latest and the earliest. */
+function witnessCell(witness, cut, node) {
+  const before = (time) => (parseTime(time) < cut ? `−${about(cut - parseTime(time))}` : "at the cut");
+  if (node !== null) {
+    const time = own(witness, node)?.time;
+    return element("td", { title: time ?? "no write of this node is in the witness" }, time ? before(time) : "·");
+  }
+  const places = Object.entries(witness).sort(([, a], [, b]) => (a.time < b.time) - (a.time > b.time)).map(([name, { time }]) => `${printable(name)} ${before(time)}`);
+  const shown = places.length > 3 ? [places[0], `${places.length - 2} more`, places.at(-1)] : places;
+  return element("td.places", { title: places.join("\n") }, shown.join(", "));
 }
 
 export function keyChip(key, onKey) {

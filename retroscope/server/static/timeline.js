@@ -23,6 +23,8 @@ export class Timeline {
   #subject = null;
   #scene = null;
   #cursor = null;
+  #witness = null;
+  #owesScroll = false;
   #next = latestOnly();
   #timer = 0;
   #frame = 0;
@@ -97,6 +99,13 @@ export class Timeline {
     this.#cursor = time;
     const isSeen = time !== null && this.view && holds(this.view, time);
     this.#marker("cursor", isSeen ? [shareAt(this.view, time)] : null);
+  }
+
+  /** Draw a witness, or none. */
+  trace(witness) {
+    this.#witness = witness;
+    this.#owesScroll = Boolean(witness);
+    this.#draw();
   }
 
   retheme() {
@@ -180,12 +189,24 @@ export class Timeline {
     this.#frame = 0;
     if (!this.#scene || !this.#plots[1].clientWidth) return;
     paintRuler(this.#plots[0].firstChild, this.#scene, this.view, this.#theme);
-    paintLanes(this.#plots[1].firstChild, this.#scene, this.view, this.#theme, (variable, label) => {
+    paintLanes(this.#plots[1].firstChild, this.#scene, this.view, this.#theme, this.#witness, (variable, label) => {
       if (!this.#colours.has(variable) || this.#colours.get(variable).size > MOST_COLOURED_LABELS) this.#colours.set(variable, new Map());
       const colours = this.#colours.get(variable);
       if (!colours.has(label)) colours.set(label, colours.size);
       return colours.get(label);
     });
+    if (this.#owesScroll) this.#scrollToCauses();
+  }
+
+  /** Of many lanes, show one whose node makes the witness match. */
+  #scrollToCauses() {
+    this.#owesScroll = false;
+    const chart = $("#chart");
+    const room = chart.clientHeight - $("#ruler").offsetHeight;
+    const lanes = this.#scene.lanes.filter(({ node }) => this.#witness.causes.has(node));
+    if (!lanes.length || lanes.some(({ top, height }) => top >= chart.scrollTop && top + height <= chart.scrollTop + room)) return;
+    const spanned = lanes.at(-1).top + lanes.at(-1).height - lanes[0].top;
+    chart.scrollTop = lanes[0].top - Math.max((room - spanned) / 2, 0);
   }
 
   /** Place a line at [share], or a band at [share, share], on both plots. */
@@ -206,7 +227,7 @@ export class Timeline {
         if (!this.#scene) return;
         const y = event.clientY - plot.getBoundingClientRect().top;
         this.#marker("hover", [share]);
-        showTooltip(event, this.#scene, timeAt(this.view, share), isRuler ? null : this.#scene.lanes.findLast(({ top }) => top <= y), reach());
+        showTooltip(event, this.#scene, timeAt(this.view, share), isRuler ? null : this.#scene.lanes.findLast(({ top }) => top <= y), reach(), this.#witness);
       },
       onLeave: () => {
         this.#marker("hover", null);

@@ -19,8 +19,8 @@ function described(track, bucket) {
   return labels.map(printable).join(", ");
 }
 
-/** `lane` is null over the ruler. `reach` is how many nanoseconds the pointer may miss by. */
-export function showTooltip(event, scene, time, lane, reach) {
+/** `lane` is null over the ruler. `reach` is how many nanoseconds the pointer may miss by. `witness` may be null. */
+export function showTooltip(event, scene, time, lane, reach, witness) {
   const tooltip = $("#tooltip");
   const bucket = Number((time - scene.start) / scene.step);
   const isKnown = time >= scene.start && time <= scene.end;
@@ -31,6 +31,7 @@ export function showTooltip(event, scene, time, lane, reach) {
     element("div.muted", {}, formatTime(time), lane?.node && ` on ${printable(lane.node)}`),
     isKnown && lane?.tracks.map((track) => element("div", {}, `${printable(track.name)} `, element("b", {}, described(track, bucket)))),
     isKnown && episodes && element("div.error", {}, count(episodes, "episode")),
+    witness?.times.has(lane?.node) && element("div.error", {}, `in the witness up to ${formatTime(witness.times.get(lane.node))}`),
     scene.gaps.filter(isHere).slice(0, MOST_GAPS).map((gap) => element("div.gap", {}, printable(gap.description))),
   );
   tooltip.hidden = false;
