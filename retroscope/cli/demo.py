@@ -24,8 +24,8 @@ def demo(
     port: Annotated[int | None, port_option(f"The port of --live, by default {PORT}.")] = None,
 ) -> None:
     """Run a small replicated system, and find its straggler."""
-    from retroscope.demo.cluster import run_cluster
     from retroscope.demo.folder import prepare
+    from retroscope.demo.nodes import run_nodes
     from retroscope.demo.through_kafka import run_through_kafka, with_topic
     from retroscope.demo.tour import introduce, tour
     from retroscope.output.terminal import Screen
@@ -42,9 +42,10 @@ def demo(
     prepare(store)
     introduce(screen)
     if topic_url is None:
-        run_cluster(store)
+        hand_overs = run_nodes(store)
     else:
         screen.say("The logs travel through Kafka, and `retroscope ingest` stores them.")
-        if run_through_kafka(topic_url, store):
+        hand_overs, other_runs = run_through_kafka(topic_url, store)
+        if other_runs:
             screen.say("The topic held other logs, which the answers include. Leave it out of the URL for a new one.")
-    tour(screen, store)
+    tour(screen, store, hand_overs)

@@ -13,7 +13,7 @@ MENDABLE = {
     "playback_bridge.model.PlaybackError",
     "retroscope.blockstore.files.StoreError",
     "retroscope.cli.status.Refused",
-    "retroscope.demo.cluster.DemoError",
+    "retroscope.demo.processes.DemoError",
     "retroscope.ingest.kafka.broker.IngestError",
     "retroscope.ingest.formats.errors.BadInput",
     "retroscope.monitors.definitions.BadMonitors",

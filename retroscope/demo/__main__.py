@@ -6,7 +6,8 @@ import os
 import signal
 import sys
 
-from retroscope.demo.cluster import CROWDS, DemoError, run_cluster
+from retroscope.demo.cluster import CROWDS, run_cluster
+from retroscope.demo.processes import DemoError
 
 
 def main() -> None:

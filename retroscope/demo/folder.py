@@ -8,8 +8,8 @@ from pathlib import Path
 from retrolog.urls import is_misplaced_url
 from retroscope.blockstore.coverage import PATIENCE_NS
 from retroscope.blockstore.store import Store
-from retroscope.demo.cluster import SKEW_MS, DemoError
-from retroscope.demo.replica import LOG
+from retroscope.demo.nodes import LOGS, SKEW_MS
+from retroscope.demo.processes import DemoError
 from retroscope.ingest.spool import Spool
 
 _PARTS_OF_STORE = ("manifests", "blocks", "states", "spool", "set-aside", "monitors", "identity")
@@ -37,7 +37,7 @@ def prepare(store: str) -> None:
     opened = Store.open(store, create=True)
     Spool(opened).drain()
     ledger = opened.snapshot().ledger
-    if ledger.imports or any(run.node not in SKEW_MS or run.logs - {LOG} for run in ledger.runs.values()):
+    if ledger.imports or any(run.node not in SKEW_MS or run.logs - LOGS for run in ledger.runs.values()):
         raise DemoError(f"{store} holds data that is not the demo's; give another folder with --store")
     if any(not run.closed and opened.clock() - run.heard_at < PATIENCE_NS for run in ledger.runs.values()):
         raise DemoError(f"a demo is still running in {store}; stop it, or give another folder with --store")

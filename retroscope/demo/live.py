@@ -13,8 +13,10 @@ from urllib.parse import quote
 from rich.text import Text
 
 from retroscope.demo import MONITORS
-from retroscope.demo.cluster import CROWDS, run_cluster
+from retroscope.demo.cluster import CROWDS
 from retroscope.demo.folder import prepare
+from retroscope.demo.nodes import run_nodes
+from retroscope.demo.race import POSSIBLY
 from retroscope.demo.through_kafka import run_through_kafka
 from retroscope.demo.tour import introduce
 from retroscope.monitors.definitions import load_monitors
@@ -36,7 +38,7 @@ def run_live(screen: Screen, store: str, listener: Listener, topic_url: str | No
 
     def load() -> None:
         try:
-            run_cluster(store, crowds) if topic_url is None else run_through_kafka(topic_url, store, crowds)
+            run_nodes(store, crowds) if topic_url is None else run_through_kafka(topic_url, store, crowds)
         finally:
             if not stopping.is_set():
                 os.kill(os.getpid(), signal.SIGTERM)
@@ -56,6 +58,10 @@ def run_live(screen: Screen, store: str, listener: Listener, topic_url: str | No
 def _invite(screen: Screen, url: str) -> None:
     for title, line in (
         ("The web console", f"{url}/?q={quote(_STALE, safe='')}"),
+        (
+            "A race for a lock at the start, which POSSIBLY finds: click a row to see its witness",
+            f"{url}/?q={quote(POSSIBLY, safe='')}",
+        ),
         ("The terminal console", f"retroscope console --server {url}"),
         ("Each episode of staleness, as it opens and closes", f"retroscope query --server {url} \\\n  '{_EPISODES}'"),
         ("The monitors, for Prometheus", f"{url}/metrics"),

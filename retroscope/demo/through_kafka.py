@@ -1,4 +1,4 @@
-"""The demo's way through a broker: the replicas log to a topic, and a real `retroscope ingest` stores it."""
+"""The demo's way through a broker: the nodes log to a topic, and a real `retroscope ingest` stores it."""
 
 from __future__ import annotations
 
@@ -12,7 +12,10 @@ from collections.abc import Callable, Iterable
 from retrolog.kafka_settings import parse_topic
 from retroscope.blockstore.ledger import Ledger
 from retroscope.blockstore.store import Store
-from retroscope.demo.cluster import CROWDS, SKEW_MS, DemoError, run_cluster
+from retroscope.demo.cluster import CROWDS
+from retroscope.demo.nodes import SKEW_MS, run_nodes
+from retroscope.demo.processes import DemoError
+from retroscope.demo.race import HandOver
 
 _PATIENCE_S = 45
 _STOP_S = 15
@@ -31,8 +34,8 @@ def with_topic(url: str) -> str:
     return url
 
 
-def run_through_kafka(url: str, folder: str, crowds: Iterable[int] = CROWDS) -> int:
-    """Run the cluster, store all that it logs, and seal the topic. Return how many other runs the topic held."""
+def run_through_kafka(url: str, folder: str, crowds: Iterable[int] = CROWDS) -> tuple[list[HandOver], int]:
+    """Run the nodes, store all that they log, and seal the topic. Also return how many other runs the topic held."""
     store = Store.open(folder, create=True)
     command = [sys.executable, "-P", "-m", "retroscope", "ingest", f"--from={url}", f"--store={folder}"]
     with tempfile.TemporaryFile() as output:
@@ -52,8 +55,8 @@ def run_through_kafka(url: str, folder: str, crowds: Iterable[int] = CROWDS) -> 
         try:
             await_ledger(lambda ledger: ledger.feeds, "start reading the topic")
             began = time.time_ns() + min(SKEW_MS.values()) * 1_000_000
-            run_cluster(url, crowds)
-            await_ledger(lambda ledger: _closed_since(ledger, began) >= SKEW_MS.keys(), "store the replicas' logs")
+            hand_overs = run_nodes(url, crowds)
+            await_ledger(lambda ledger: _closed_since(ledger, began) >= SKEW_MS.keys(), "store the nodes' logs")
         finally:
             ingest.terminate()
             try:
@@ -64,7 +67,7 @@ def run_through_kafka(url: str, folder: str, crowds: Iterable[int] = CROWDS) -> 
     finish = subprocess.run([*command, "--finish"], stdin=subprocess.DEVNULL, capture_output=True, check=False)
     if finish.returncode:
         raise _failure("seal the topic", finish.stderr)
-    return len(store.snapshot().ledger.runs) - len(SKEW_MS)
+    return hand_overs, len(store.snapshot().ledger.runs) - len(SKEW_MS)
 
 
 def _failure(what: str, output: bytes) -> DemoError:

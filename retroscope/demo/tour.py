@@ -7,6 +7,7 @@ import shlex
 import shutil
 import sys
 import time
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -15,14 +16,20 @@ from typing import NamedTuple
 from rich.text import Text
 
 import retroscope
+from retroscope.api.database import Database
+from retroscope.api.remote import Server
+from retroscope.demo import race
 from retroscope.demo.cluster import SKEW_MS
+from retroscope.demo.worker import MARGIN_MS
 from retroscope.output.summary import caveats, summary
 from retroscope.output.table import Table
 from retroscope.output.terminal import Screen
 from retroscope.output.text import about, count, percent, printable
+from retroscope.rql.times import parse_time
 from retroscope.workers.rows import Row
 
 _ROWS_SHOWN = 5
+_RACES_SHOWN = 2
 _STALE = "WHEN EXISTS v1, v2 IN vr1 : (v1 - v2 >= 2)"
 _EPISODES = "SELECT MAX(vr1) - MIN(vr1) AS lag, MAX(client_connections) AS load FROM setd WHEN lag >= 2 EPISODES"
 
@@ -45,27 +52,71 @@ def introduce(screen: Screen) -> None:
     )
 
 
-def tour(screen: Screen, store: str) -> None:
+def tour(screen: Screen, store: str, hand_overs: list[race.HandOver]) -> None:
     database = retroscope.open(store)
     for number, step in enumerate(STEPS, 1):
         screen.print(Text(f"\n{number}. {step.question}", "bold"))
-        fits = screen.room is None or len(step.query) <= screen.room
-        screen.print(Text((step.query if fits else re.sub(" (?=WHEN|AND)", "\n  ", step.query)) + "\n", "cyan"))
-        started_ns = time.monotonic_ns()
-        with database.stream(step.query) as stream:
-            rows = list(stream)
-        elapsed_ns = time.monotonic_ns() - started_ns
-        first = max(min(step.shown(rows), len(rows) - _ROWS_SHOWN), 0) if rows else 0
-        table = Table(stream.columns, stream.nodes, screen.room)
-        for page in table.pages(rows[first : first + _ROWS_SHOWN]):
-            screen.show(page)
-        if len(rows) > _ROWS_SHOWN:
-            legend = f"; {table.legend}" if table.legend else ""
-            screen.print(Text(f"rows {first + 1} to {first + _ROWS_SHOWN} of {len(rows):,}{legend}", "dim"))
-        for line in (summary(stream, elapsed_ns), *caveats(stream), ""):
-            screen.print(line)
+        rows = _ask(screen, database, step.query, step.shown)
         screen.say(step.finding(rows) if rows else "No cut matches in this run.")
+    screen.print(Text(f"\n{len(STEPS) + 1}. Did two workers ever hold one lock?", "bold"))
+    _show_race(screen, database, hand_overs)
     _suggest(screen, store)
+
+
+def _ask(
+    screen: Screen,
+    database: Database | Server,
+    query: str,
+    shown: Callable[[list[Row]], int] = lambda rows: 0,
+    most_rows: int = _ROWS_SHOWN,
+) -> list[Row]:
+    """Show a query and some rows of its answer, and return them all."""
+    fits = screen.room is None or len(query) <= screen.room
+    screen.print(Text((query if fits else re.sub(" (?=WHEN|AND)", "\n  ", query)) + "\n", "cyan"))
+    started_ns = time.monotonic_ns()
+    with database.stream(query) as stream:
+        rows = list(stream)
+    elapsed_ns = time.monotonic_ns() - started_ns
+    first = max(min(shown(rows), len(rows) - most_rows), 0) if rows else 0
+    table = Table(stream.columns, stream.nodes, screen.room)
+    for page in table.pages(rows[first : first + most_rows]):
+        screen.show(page)
+    if len(rows) > most_rows:
+        legend = f"; {table.legend}" if table.legend else ""
+        screen.print(Text(f"rows {first + 1} to {first + most_rows} of {len(rows):,}{legend}", "dim"))
+    for line in (summary(stream, elapsed_ns), *caveats(stream), ""):
+        screen.print(line)
+    return rows
+
+
+def _show_race(screen: Screen, database: Database | Server, hand_overs: list[race.HandOver]) -> None:
+    giver, taker = race.SKEW_MS
+    screen.say(
+        f"Two more processes shared a lock by lease, and {giver} handed it to {taker} {len(hand_overs)} times. {giver} "
+        f"lets go {MARGIN_MS} ms before its lease ends, but its clock is {race.APART_MS} ms behind {taker}'s."
+    )
+    screen.print("")
+    plain = _rounds_of(_ask(screen, database, race.PLAIN, most_rows=_RACES_SHOWN), hand_overs)
+    overlaps = {at: each.overlap_ns for at, each in enumerate(hand_overs) if each.overlap_ns}
+    screen.say(
+        f"In the order of the stamps, {len(plain) or 'none'} of the hand-overs had two holders. But these processes "
+        f"share a machine, and by its clock {len(overlaps)} did, for up to {about(max(overlaps.values(), default=0))}. "
+        f"POSSIBLY searches every order that the messages and {race.BOUND_MS} ms of skew allow:"
+    )
+    screen.print("")
+    found = _rounds_of(_ask(screen, database, race.POSSIBLY, most_rows=_RACES_SHOWN), hand_overs)
+    others = len(found - overlaps.keys())
+    screen.say(
+        f"POSSIBLY finds {len(found & overlaps.keys())} of the {len(overlaps)} true overlaps"
+        + (f", and {count(others, 'more hand-over')} where the logs cannot rule one out. " if others else ". ")
+        + "Each witness gives the last write of each worker in a state with two holders, which no message rules out."
+    )
+
+
+def _rounds_of(rows: list[Row], hand_overs: list[race.HandOver]) -> set[int]:
+    """Return which hand-overs have a row. A topic that was used before also has rows of earlier demos."""
+    starts = [each.start for each in hand_overs]
+    return {bisect_right(starts, parse_time(row["time"])) - 1 for row in rows} - {-1}
 
 
 def _suggest(screen: Screen, store: str) -> None:

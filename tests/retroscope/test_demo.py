@@ -7,14 +7,20 @@ import shlex
 import signal
 import subprocess
 import sys
+from bisect import bisect_right
 
+import psutil
 import pytest
 
 import retrolog
 import retroscope
-from retroscope.demo.cluster import CROWDS, DemoError, run_cluster
+from retroscope.demo import race
+from retroscope.demo.cluster import CROWDS, run_cluster
 from retroscope.demo.folder import prepare
+from retroscope.demo.nodes import run_nodes
+from retroscope.demo.processes import DemoError
 from retroscope.demo.tour import STEPS
+from retroscope.rql.times import parse_time
 from tests.support.cases import CASES, FOLDER
 from tests.support.command_line import COMMAND, run, run_on_terminal, without_styles
 from tests.support.servers import free_ports, wait_for
@@ -48,12 +54,48 @@ def assert_the_story_holds(store, screen):
     assert sum(row["lag_max"] >= 10 for row in answers[-1].rows()) >= 2
     assert answers[0].rows()[-1]["vr1"] == dict.fromkeys(("n1", "n2", "n3"), 60 * len(CROWDS))
 
+    plain, possibly = database.query(race.PLAIN), database.query(race.POSSIBLY)
+    for answer in (plain, possibly):
+        assert answer.complete and f"{answer.cuts_matched} of {answer.cuts_examined} cuts" in prose
+    assert f"to w2 {round(plain.cuts_examined / 4)} times" in prose
+    assert f"stamps, {plain.cuts_matched or 'none'} of the hand-overs" in prose
+    found, overlaps = map(int, re.search(r"POSSIBLY finds (\d+) of the (\d+) true overlaps", prose).groups())
+    assert plain.cuts_matched < found == overlaps <= possibly.cuts_matched
+    assert "witness: w1 at" in prose
+
 
 def test_the_demo_finds_its_straggler(demo):
     folder, screen = demo
     assert_the_story_holds(folder / "retroscope-demo", screen)
-    assert states(folder / "retroscope-demo") == ["closed"] * 3
+    assert states(folder / "retroscope-demo") == ["closed"] * 5
     assert max(map(len, screen.splitlines())) <= 80
+
+
+def test_the_race_is_real_and_only_possibly_finds_all_of_it(tmp_path):
+    hand_overs = race.run_race(str(tmp_path))
+    starts = [each.start for each in hand_overs]
+    plain, possibly = (
+        {bisect_right(starts, parse_time(row["time"])) - 1 for row in retroscope.open(tmp_path).query(text)}
+        for text in (race.PLAIN, race.POSSIBLY)
+    )
+    overlaps = {at for at, each in enumerate(hand_overs) if each.overlap_ns}
+    assert overlaps - plain and overlaps | plain <= possibly
+
+
+@pytest.mark.parametrize(("victim", "status"), [("demo", -signal.SIGKILL), ("worker", 2)])
+def test_a_kill_during_the_race_leaves_nothing_running(tmp_path, victim, status):
+    def workers():
+        children = psutil.Process(demo.pid).children()
+        return len(children) == 2 and "w2" in children[1].cmdline() + children[0].cmdline() and children
+
+    with subprocess.Popen(
+        [*COMMAND, "demo", "--store", tmp_path], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as demo:
+        worker, _ = wait_for(workers, "the workers to start")
+        (worker if victim == "worker" else demo).kill()
+        _, err = demo.communicate()  # the workers share its stderr, so this waits for them too
+    assert demo.returncode == status
+    assert err.startswith(b"error: the demo's worker") if victim == "worker" else err == b""
 
 
 def test_it_runs_the_four_defining_queries():
@@ -71,9 +113,9 @@ def test_the_commands_that_it_suggests_work(demo, monkeypatch):
 
 def test_an_earlier_demo_is_replaced_and_files_beside_it_stay(tmp_path):
     prepare(str(tmp_path))
-    run_cluster(str(tmp_path), crowds=[])
+    run_nodes(str(tmp_path), crowds=[])
     (tmp_path / "notes.txt").write_text("mine")
-    assert states(tmp_path) == ["closed"] * 3
+    assert states(tmp_path) == ["closed"] * 5
     prepare(str(tmp_path))
     assert retroscope.open(tmp_path).snapshot().ledger.runs == {}
     assert (tmp_path / "notes.txt").read_text() == "mine"
@@ -114,11 +156,11 @@ def test_the_replicas_close_their_logs_however_the_demo_ends(tmp_path, command, 
         command, cwd=tmp_path, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE
     ) as demo:
         try:
-            wait_for(lambda: states(tmp_path) == ["live"] * 3, "the replicas to start")
+            wait_for(lambda: states(tmp_path).count("live") == 3, "the replicas to start")
         finally:
             demo.send_signal(how)
         _, err = demo.communicate()  # the replicas share its stderr, so this waits for them too
-    assert (demo.returncode, err.strip(), states(tmp_path)) == (status, b"", ["closed"] * 3)
+    assert (demo.returncode, err.strip(), set(states(tmp_path))) == (status, b"", {"closed"})
 
 
 def test_the_demo_through_kafka(tmp_path, kafka):
@@ -127,7 +169,7 @@ def test_the_demo_through_kafka(tmp_path, kafka):
     ran = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"XDG_STATE_HOME": str(tmp_path)})
     assert (ran.returncode, ran.stderr) == (0, "")
     assert_the_story_holds(store, ran.stdout)
-    assert [bool(each.feed) for each in retroscope.open(store).snapshot().ledger.runs.values()] == [True] * 3
+    assert [bool(each.feed) for each in retroscope.open(store).snapshot().ledger.runs.values()] == [True] * 5
 
 
 def test_a_broker_that_is_not_there_is_an_error(tmp_path):

@@ -36,6 +36,12 @@ def states(url):
     return [run.state for node in retroscope.open(url).overview().nodes for run in node.runs]
 
 
+def assert_it_has_the_race(url, link):
+    answer = retroscope.open(url).query(parse_qs(urlsplit(link).query)["q"][0])
+    assert answer.complete, answer.warnings
+    assert answer.rows()[0]["witness"].keys() == {"w1", "w2"}
+
+
 def test_it_serves_the_cluster_and_its_monitors_until_ctrl_c(tmp_path):
     store = tmp_path / "retroscope-demo"
     with live_demo(tmp_path) as (terminal, url), httpx.Client(trust_env=False, timeout=60) as http:
@@ -47,9 +53,10 @@ def test_it_serves_the_cluster_and_its_monitors_until_ctrl_c(tmp_path):
         wait_for(lambda: monitors()["setd_stale_replica"]["episodes"], "a stale replica")
         assert monitors()["setd_follower_ahead"]["episodes"] == 0
 
-        link, metrics = (line for line in terminal.lines if line.startswith("http://"))
+        link, race, metrics = (line for line in terminal.lines if line.startswith("http://"))
         assert "<html" in http.get(link).text and "retroscope_monitor_violated{" in http.get(metrics).text
         assert retroscope.open(url).query(parse_qs(urlsplit(link).query)["q"][0]).cuts_matched
+        assert_it_has_the_race(url, race)
         *_, watch = shlex.split(re.search(r"^retroscope query .*", terminal.text.replace("\\\n", ""), re.M)[0])
         with retroscope.open(url).watch(watch) as updates:
             assert next(row for update in updates for row in update.rows)["lag_max"] >= 2
@@ -59,7 +66,7 @@ def test_it_serves_the_cluster_and_its_monitors_until_ctrl_c(tmp_path):
 
         terminal.type(CTRL_C)
         assert terminal.wait_for_exit() == 0 and "The store stays" in terminal.text
-    assert states(store) == ["closed"] * 3
+    assert states(store) == ["closed"] * 5
     assert any((store / "monitors").iterdir())
     prepare(str(store))
     assert not (store / "monitors").exists()
@@ -67,17 +74,18 @@ def test_it_serves_the_cluster_and_its_monitors_until_ctrl_c(tmp_path):
 
 def test_through_kafka_it_leaves_nothing_running_when_its_terminal_closes(tmp_path, kafka):
     with live_demo(tmp_path, f"--kafka=kafka://{kafka.address}") as (terminal, url):
-        wait_for(lambda: states(url) == ["live"] * 3, "the replicas to report")
+        wait_for(lambda: states(url).count("live") == 3, "the replicas to report")
+        assert_it_has_the_race(url, next(line for line in terminal.lines if "?q=" in line and "POSSIBLY" in line))
         children = psutil.Process(terminal.process.pid).children()
         terminal.process.send_signal(signal.SIGHUP)
         assert terminal.wait_for_exit() == 0
     assert len(children) == 4 and not any(child.is_running() for child in children)
-    assert states(tmp_path / "retroscope-demo") == ["closed"] * 3
+    assert states(tmp_path / "retroscope-demo") == ["closed"] * 5
 
 
 def test_a_replica_that_dies_ends_the_demo_with_an_error(tmp_path):
     with live_demo(tmp_path) as (terminal, url):
-        wait_for(lambda: states(url) == ["live"] * 3, "the replicas to report")
+        wait_for(lambda: states(url).count("live") == 3, "the replicas to report")
         psutil.Process(terminal.process.pid).children()[-1].kill()
         assert terminal.wait_for_exit() == 2 and "error: the demo's replica" in terminal.text
 

@@ -63,7 +63,8 @@ def test_the_demo_works_once_installed(folder, tmp_path, source):
     run(folder, *pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt", source(folder))
 
     shown = run(tmp_path, command, "demo")
-    assert len(re.findall(r"^[1-9][\d,]* of [\d,]+ cuts", shown, re.MULTILINE)) == 5, shown
+    assert len(re.findall(r"^[1-9][\d,]* of [\d,]+ cuts", shown.partition("\n6. ")[0], re.MULTILINE)) == 5, shown
+    assert re.search(r"POSSIBLY finds ([1-9]\d*) of the \1 true", shown), shown
     assert "INCOMPLETE" not in shown
     run(tmp_path, command, "check", "--store=retroscope-demo", 'SELECT vr1 FROM setd WHEN vr1["n3"] > vr1["n1"]')
 
