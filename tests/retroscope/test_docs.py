@@ -50,6 +50,16 @@ def test_the_commands_that_need_no_broker(clone, page, count):
         assert_runs(arguments, shown)
 
 
+def test_the_possibly_page(clone):
+    (clone / "lock.jsonl").write_text(blocks("docs/possibly.md", "json")[0])
+    (importing, _), plain, possibly = command_lines("docs/possibly.md")
+    assert_runs(importing)
+    for arguments, shown in (plain, possibly):
+        ran = run(*arguments)
+        assert (ran.out + ran.err).rpartition(" in ")[0] == shown.rpartition(" in ")[0] != ""
+    assert retroscope.open("locks").query(possibly[0][-1].replace("5ms", "2ms")).rows() == []
+
+
 def test_the_server_page(servers_allowed, clone):
     (clone / "monitors.toml").write_text(blocks("docs/monitors.md", "toml")[0])
     (serve, _), *others = command_lines("docs/server.md")
