@@ -16,6 +16,7 @@ QUERIES = [
     "SELECT COUNT(v) AS n FROM app WHEN n > 0 AT LIVE NODES EPISODES",
     "SELECT v FROM app PER KEY WHEN MAX(v) >= MIN(x)",
     "SELECT MAX(v) AS top FROM app PER KEY WHEN ONCE(top > 0) AND MAX(AGE(w) FOR w IN v) > 1s EPISODES",
+    "SELECT v FROM app PER KEY WHEN POSSIBLY(MAX(v) >= MIN(x), 3s)",
     "SELECT MAX(x) AS top FROM app SUMMARY EVERY 1s",
 ]
 
@@ -35,7 +36,7 @@ def fleet(tmp_path):
 
 
 def searches():
-    return [each for each in gc.get_objects() if type(each) in (Scan, Labels, Reader)]
+    return [each for each in gc.get_objects() if issubclass(type(each), Scan | Labels | Reader)]
 
 
 @pytest.mark.parametrize("workers", [1, 2])
