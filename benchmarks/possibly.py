@@ -18,8 +18,8 @@ from benchmarks.possibly_runs import APART_NS, Trace
 from benchmarks.workloads import best_of, in_turns
 from retroscope.rql.times import format_time, parse_time
 
-_WRITES = 2_000_000
-_CUTS_FOR_Z3 = 200
+_WRITES = 1_000_000
+_CUTS_FOR_Z3 = 100
 _GROWTH = ((5, 50), (5, 500), (5, 5000), (15, 500), (50, 50), (50, 500), (50, 5000))  # nodes, and writes in the window
 
 
@@ -99,7 +99,7 @@ def _compared(question: Question, is_healthy: bool) -> Iterator[Figure]:
 
 def _growth(question: Question, is_healthy: bool) -> Iterator[Figure]:
     for nodes, window in _GROWTH:
-        writes = 200_000 if nodes * window < 100_000 else 50_000
+        writes = 75_000 if nodes * window < 100_000 else 15_000
         with tempfile.TemporaryDirectory() as folder:
             runs.stored(trace := question.make(nodes, writes, is_healthy=is_healthy), Path(folder))
             text, database = question.text(window), retroscope.open(folder)
