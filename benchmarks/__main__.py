@@ -16,6 +16,7 @@ NAMES = (
     "possibly",
     "rows",
     "compiling",
+    "importing",
     "client",
     "kafka",
     "live",

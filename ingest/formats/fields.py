@@ -26,15 +26,27 @@ class ImportOptions:
     variables: Mapping[str, str] = field(default_factory=dict)  # name to field; empty takes every other field
     patterns: Sequence[str] = ()  # with any, the files are plain text, and the named groups are the fields
     node_name: str | None = None  # the node of all lines of plain text
+    send: str | None = None  # the id of the message that the row sends, or a list of them
+    receive: str | None = None
+    clock: str | None = None  # the row's vector clock
+    allow_missing_sends: bool = False  # a receipt whose send is in no file becomes a gap
+
+    @property
+    def links(self) -> dict[str, str]:
+        """The fields that tell the order of rows, by role."""
+        given = {"send": self.send, "receive": self.receive, "clock": self.clock}
+        return {role: name for role, name in given.items() if name is not None}
 
 
 class Fields:
     """The roles of one file's fields. A role that no option gives goes to the first usual name that is seen."""
 
     def __init__(self, options: ImportOptions) -> None:
-        given = {"time": options.time, "node": options.node, "key": options.key}
+        given = {"time": options.time, "node": options.node, "key": options.key} | options.links
         self._given = {role: name for role, name in given.items() if name is not None}
         self.roles = dict(self._given)
+        self.links = options.links
+        self.absent: dict[str, str] = {}  # by role: why a field of messages is not here. Another file may have it
         self.chosen = options.variables
         self.names: dict[str, None] = {}  # the top-level fields seen so far, in order
         self._usual: list[str] = []  # those of them that could have a role
@@ -46,7 +58,7 @@ class Fields:
         self._usual += usual
         # With --var a file may have any number of other fields, whose names serve only as suggestions.
         self.names.update(dict.fromkeys(usual) if self.chosen and len(self.names) > MAX_VARIABLES else new)
-        if not self.chosen and len(self.names) > MAX_VARIABLES + len(USUAL_NAMES):
+        if not self.chosen and len(self.names) > MAX_VARIABLES + len(USUAL_NAMES) + len(self.links):
             raise BadFile(
                 f"the file has more than {MAX_VARIABLES:,} variables. Choose some with --var, or move what varies "
                 "from the field names into a key field",
@@ -74,14 +86,26 @@ class Fields:
 
     def require(self, present: Collection[str], place: int | None = None) -> None:
         """Refuse a file that lacks a time, a node or a field that an option names. `present` are its fields."""
-        self.require_time_and_node(present, place)
+        self.require_needed(present, place)
         if "key" in self._given:
             _require(self._given["key"], "--key", present, place)
+        for role, name in self.links.items():
+            if name not in present:
+                self.absent[role] = _not_found(name, f"--{role}", present)
+        self.require_variables(present, place)
+
+    def require_variables(self, present: Collection[str], place: int | None = None) -> None:
         for name in self.chosen.values():
             _require(name, "--var", present, place)
 
-    def require_time_and_node(self, present: Collection[str], place: int | None) -> None:
-        for role in ("time", "node"):
+    def needed(self) -> list[str]:
+        """Return the roles that every row needs. A clock takes the place of the time in a file that has none."""
+        if "clock" not in self.roles:
+            return ["time", "node"]
+        return ["time"] * ("time" in self.roles) + ["node", "clock"]
+
+    def require_needed(self, present: Collection[str], place: int | None) -> None:
+        for role in self.needed():
             if role not in self.roles:
                 usual = USUAL_NAMES[role]
                 advice = f"Name the one that holds the {role} with --{role} FIELD. {_hint(usual, present)}"
@@ -97,17 +121,22 @@ class Fields:
 
 
 def roles_among(names: Collection[str], options: ImportOptions) -> int:
-    """Count how many of the time and the node these names could supply."""
+    """Count how many of the time, or else the clock, and the node these names could supply."""
     folded = set(map(_folded, names))
+    first = ("time", options.time) if options.clock is None else ("clock", options.clock)
     return sum(
         not folded.isdisjoint(USUAL_NAMES[role] if given is None else [_folded(given)])
-        for role, given in (("time", options.time), ("node", options.node))
+        for role, given in (first, ("node", options.node))
     )
 
 
 def _require(name: str, option: str, present: Collection[str], place: int | None) -> None:
     if name not in present:
-        raise BadFile(f"found no field {show(name)} for {option}. {_hint([name], present)}", place)
+        raise BadFile(_not_found(name, option, present), place)
+
+
+def _not_found(name: str, option: str, present: Collection[str]) -> str:
+    return f"found no field {show(name)} for {option}. {_hint([name], present)}"
 
 
 def _folded(name: str) -> str:

@@ -38,15 +38,18 @@ def read_jsonl(file: BinaryIO, collector: RowCollector, advance: Callable[[int],
             present.update(dict.fromkeys(itertools.islice(_paths(records[:100]), _MAX_SUGGESTIONS)))
         found = {path: _column(records, path) for path in (*fields.roles.values(), *fields.chosen.values())}
         present.update({path: None for path, column in found.items() if column.count(_ABSENT) < len(column)})
-        roles = {}
+        roles, links = {}, {}
         for role, path in fields.roles.items():
-            with located(places, path):
-                roles[role] = _as_text(found[path], lines, path, role)
+            if role in fields.links:
+                links[role] = [None if value is _ABSENT else value for value in found[path]]
+            else:
+                with located(places, path):
+                    roles[role] = _as_text(found[path], lines, path, role)
         try:
-            collector.add(places, roles, written := _written(records, found, fields, places))
+            collector.add(places, roles, written := _written(records, found, fields, places), links)
         except BadFile:
             # A time or node that no row has had so far is likelier a wrong option than a bad row.
-            fields.require_time_and_node({**fields.names, **present}, numbers[0])
+            fields.require_needed({**fields.names, **present}, numbers[0])
             raise
         for name, cells in written.items():
             if "text" in cells.values and quoted.get(name, "") is not None:

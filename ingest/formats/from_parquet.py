@@ -44,18 +44,22 @@ def _read(
     fields.require(paths)
     fields.refuse_repeats(schema.names)
     variables = fields.variables()
-    needed = {paths[field][0] for field in (*fields.roles.values(), *variables.values())}
+    found = {role: field for role, field in fields.roles.items() if field in paths}
+    needed = {paths[field][0] for field in (*found.values(), *variables.values())}
     done, stated_rows = 0, parquet.metadata.num_rows
     for batch in parquet.read(needed):
         places = np.arange(done + 1, done + len(batch) + 1)
-        roles, written = {}, {}
-        for role, field in fields.roles.items():
+        roles, written, links = {}, {}, {}
+        for role, field in found.items():
             column = _column(batch, paths[field])
             with located(places, field):
-                roles[role] = column if role == "time" else _labels(column, role)
+                if role in fields.links:
+                    links[role] = _python_cells(column)
+                else:
+                    roles[role] = column if role == "time" else _labels(column, role)
         for name, field in variables.items():
             written[name] = _cells(_column(batch, paths[field]), places, field)
-        collector.add(places, roles, written)
+        collector.add(places, roles, written, links)
         done += len(batch)
         advance(size_bytes * done // max(stated_rows, 1))
     if done != stated_rows:
@@ -149,7 +153,13 @@ def _values(column: pa.Array) -> dict[str, pa.Array]:
         return {"int": column.cast(pa.duration("ns")).cast(pa.int64())}
     if kind == LABEL or _is_text(kind) or pa.types.is_temporal(kind):
         return {"text": _texts(column)}
-    return python_values([_python_value(cell, index) for index, cell in enumerate(column)])
+    return python_values(_python_cells(column))
+
+
+def _python_cells(column: pa.Array) -> list[object]:
+    if column.type == LABEL or _is_text(column.type) or pa.types.is_integer(column.type):
+        return list((column.dictionary_decode() if column.type == LABEL else column).to_pylist())
+    return [_python_value(cell, index) for index, cell in enumerate(column)]
 
 
 def _python_value(cell: pa.Scalar, index: int) -> object:

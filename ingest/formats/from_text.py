@@ -1,10 +1,12 @@
 """Plain text into rows: each pattern that a line matches gives one, with the named groups as its fields.
 
+A pattern with \\n in it takes several lines. It must begin in the first, and no other such match begins in the rest.
 Arrow matches with RE2, whose time is linear in the line for any pattern.
 """
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO
@@ -12,6 +14,7 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from retroscope.ingest.formats.batch import Indices
 from retroscope.ingest.formats.errors import BadFile, BadInput, show
@@ -21,6 +24,9 @@ from retroscope.ingest.formats.rows import Contents, RowCollector, valid
 from retroscope.ingest.formats.text_cells import TextCollector, tidy
 
 _NODE = "node"  # the field that holds `node_name`
+_WHOLE = "retroscope_whole_match"
+MAX_PATTERN_LINES = 10
+_PIECES = re.compile(r"\\Q.*?(?:\\E|$)|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]\\])*\]|\n", re.DOTALL)
 
 
 def fields_of(options: ImportOptions) -> Fields:
@@ -31,9 +37,11 @@ def fields_of(options: ImportOptions) -> Fields:
     try:
         fields.see(name for names in groups.values() for name in names)
         fields.require(fields.names)
+        for problem in fields.absent.values():
+            raise BadFile(problem)
         for pattern, names in groups.items():
             blamed = f"--regex {show(pattern)}"
-            fields.require_time_and_node(names, None)
+            fields.require_needed(names, None)
     except BadFile as fault:
         advice = "A field is a group like (?P<time>...), and --node-name gives the node of lines that name none"
         raise BadInput(f"{blamed}: {str(fault).rstrip('.')}. {advice}".replace("?. ", "? ")) from None
@@ -43,11 +51,14 @@ def fields_of(options: ImportOptions) -> Fields:
 def _groups(pattern: str, options: ImportOptions) -> list[str]:
     try:
         names: list[str] = pc.extract_regex(pa.array([""]), pattern).type.names
+        pc.extract_regex(pa.array([""]), _in_lines(pattern))
     except (pa.ArrowInvalid, UnicodeError) as error:
         advice = "Use RE2's syntax, with (?P<name>...) for a field and (?:...) for any other group"
         raise BadInput(f"--regex {show(pattern)} cannot be used: {show(str(error))}. {advice}") from None
     if len(set(names)) < len(names):
         raise BadInput(f"--regex {show(pattern)} names two groups alike. Give each form of line a --regex of its own")
+    if _lines_in(pattern) > MAX_PATTERN_LINES:
+        raise BadInput(f"--regex {show(pattern)} takes more than {MAX_PATTERN_LINES} lines. Shorten it")
     if options.node_name is None:
         return names
     if _NODE in map(str.lower, names):
@@ -55,19 +66,30 @@ def _groups(pattern: str, options: ImportOptions) -> list[str]:
     return [_NODE, *names]
 
 
+def _lines_in(pattern: str) -> int:
+    """Count the lines of a pattern. A line end within brackets, as in [^\\n], begins none."""
+    return 1 + sum(piece in ("\\n", "\n") for piece in _PIECES.findall(pattern))
+
+
+def _in_lines(pattern: str) -> str:
+    return rf"(?m)\A.*?(?P<{_WHOLE}>{pattern})" if _lines_in(pattern) > 1 else pattern
+
+
 def read_text(file: BinaryIO, rows: RowCollector, advance: Callable[[int], None]) -> Contents:
     collector, options = TextCollector(rows), rows.options
     collector.fields.see(fields_of(options).names)
     matches = Counter(dict.fromkeys(options.patterns, 0))
-    lines_read = skipped = first_skipped = 0
-    for lines in _batches(read_lines(file, advance)):
-        found = {pattern: _matches(lines, pattern) for pattern in matches}
+    lines_read = skipped = first_skipped = taken = 0
+    for lines, count in _batches(read_lines(file, advance), max(map(_lines_in, matches)) - 1):
+        found = {pattern: _matches(lines, count, pattern) for pattern in matches}
+        found, inner, taken = _apart(found, count, taken)
+        lines = lines[:count]
         matches.update({pattern: len(each) - each.null_count for pattern, each in found.items()})
-        places, columns = _rows(found.values())
+        places, columns = _rows(found.values(), options)
         if options.node_name is not None:
             columns[_NODE] = pa.repeat(options.node_name, len(places))
         collector.add(places + lines_read + 1, columns)
-        unmatched = np.setdiff1d(np.flatnonzero(valid(tidy(lines))), places)
+        unmatched = np.setdiff1d(np.flatnonzero(valid(tidy(lines)) & ~inner), places)
         if len(unmatched):
             skipped, first_skipped = skipped + len(unmatched), first_skipped or lines_read + int(unmatched[0]) + 1
         lines_read += len(lines)
@@ -79,8 +101,12 @@ def read_text(file: BinaryIO, rows: RowCollector, advance: Callable[[int], None]
     return collector.finish(notes)
 
 
-def _matches(lines: pa.Array, pattern: str) -> pa.StructArray:
-    matches = pc.extract_regex(lines, pattern)
+def _matches(lines: pa.Array, count: int, pattern: str) -> pa.StructArray:
+    """Match at each of the first `count` lines."""
+    texts = lines[:count]
+    if (reach := _lines_in(pattern)) > 1:
+        texts = pc.binary_join_element_wise(*(lines[at : at + count] for at in range(reach)), "", "\n")
+    matches = pc.extract_regex(texts, _in_lines(pattern))
     try:
         matches.validate(full=True)
     except pa.ArrowInvalid:
@@ -88,26 +114,54 @@ def _matches(lines: pa.Array, pattern: str) -> pa.StructArray:
     return matches
 
 
-def _rows(found: Iterable[pa.StructArray]) -> tuple[Indices, dict[str, pa.Array]]:
+def _apart(
+    found: dict[str, pa.StructArray], count: int, taken: int
+) -> tuple[dict[str, pa.StructArray], NDArray[np.bool_], int]:
+    """Drop the matches of several lines that begin within another, and mark the lines after the first of each.
+
+    `taken` counts such lines at the start of the batch. It is returned for the next batch.
+    """
+    inner = np.arange(count) < taken
+    reaches = np.zeros(count, np.int64)
+    long = {pattern: matches for pattern, matches in found.items() if _lines_in(pattern) > 1}
+    for matches in long.values():
+        wholes = pc.utf8_rtrim(pc.struct_field(matches, _WHOLE), "\n")
+        reaches = np.maximum(reaches, pc.count_substring(wholes, "\n").fill_null(0).to_numpy())
+    for at in np.flatnonzero(reaches).tolist():
+        if at >= taken:
+            taken = at + 1 + int(reaches[at])
+            inner[at + 1 : taken] = True
+    for pattern, matches in long.items():
+        fields, mask = list(matches.type)[1:], pa.array(inner | ~valid(matches))
+        long[pattern] = pa.StructArray.from_arrays(matches.flatten()[1:], fields=fields, mask=mask)
+    return found | long, inner, max(taken - count, 0)
+
+
+def _rows(found: Iterable[pa.StructArray], options: ImportOptions) -> tuple[Indices, dict[str, pa.Array]]:
     """Join the matches of all patterns in order of line. Return each row's index in the batch, and the columns."""
     indices, tables = [], []
     for matches in found:
         indices.append(np.flatnonzero(valid(matches)))
         tables.append(pa.Table.from_struct_array(matches.take(indices[-1])))
     places = np.concatenate(indices)
-    order = np.argsort(places, kind="stable")
-    table = pa.concat_tables(tables, promote_options="default").take(order)
-    return places[order], {name: tidy(table[name].combine_chunks()) for name in table.column_names}
+    table = pa.concat_tables(tables, promote_options="default")
+    columns = {name: tidy(table[name].combine_chunks()) for name in table.column_names}
+    phases = np.zeros(len(places), np.int8)
+    if options.send is not None:  # a line receives, then writes, then sends, whatever the order of the patterns
+        phases = valid(columns[options.send]).astype(np.int8) - valid(columns[options.links["receive"]])
+    order = np.lexsort((phases, places))
+    return places[order], {name: column.take(order) for name, column in columns.items()}
 
 
-def _batches(lines: Iterable[str]) -> Iterator[pa.Array]:
+def _batches(lines: Iterable[str], ahead: int) -> Iterator[tuple[pa.Array, int]]:
+    """Yield some lines and their number, followed by the next `ahead`, which are empty past the end of the file."""
     batch: list[str] = []
     characters = 0
     for line in lines:
         batch.append(line.rstrip("\r\n"))
         characters += len(line)
-        if characters >= BATCH_CHARACTERS:
-            yield pa.array(batch, pa.string())
-            batch, characters = [], 0
+        if characters >= BATCH_CHARACTERS and (count := len(batch) - ahead) > 0:
+            yield pa.array(batch, pa.string()), count
+            batch, characters = batch[count:], 0
     if batch:
-        yield pa.array(batch, pa.string())
+        yield pa.array(batch + [""] * ahead, pa.string()), len(batch)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import codecs
 import hashlib
-import json
 import os
 import stat
 from collections import defaultdict
@@ -20,16 +19,17 @@ from typing import BinaryIO
 
 from retroscope.blockstore.block import Block
 from retroscope.blockstore.files import StoreError
-from retroscope.blockstore.ledger import Ledger, Run, Span
+from retroscope.blockstore.ledger import Ledger, Run
 from retroscope.blockstore.store import Store
 from retroscope.ingest.formats.errors import BadFile, BadInput, show
 from retroscope.ingest.formats.fields import ImportOptions
 from retroscope.ingest.formats.from_csv import read_csv
 from retroscope.ingest.formats.from_jsonl import read_jsonl
+from retroscope.ingest.formats.from_otlp import is_otlp, read_otlp
 from retroscope.ingest.formats.from_parquet import read_parquet
 from retroscope.ingest.formats.from_text import fields_of, read_text
-from retroscope.ingest.formats.logs import Logs
-from retroscope.ingest.formats.rows import Contents, RowCollector
+from retroscope.ingest.formats.logs import Logs, digest_of
+from retroscope.ingest.formats.rows import Contents, ReadFile, RowCollector
 from retroscope.ingest.formats.scratch import Scratch, open_scratch
 from retroscope.ingest.formats.times import UNIT_NS
 
@@ -66,6 +66,10 @@ class _File:
     size_bytes: int
     reader: Reader
 
+    @property
+    def place_word(self) -> str:
+        return "row" if self.reader is read_parquet else "line"
+
 
 def import_files(
     store: Store,
@@ -82,34 +86,35 @@ def import_files(
     ledger = store.snapshot().ledger
     with open_scratch() as scratch:
         read = _read_new(files, ledger.imports, options, scratch, progress or (lambda done_bytes, total_bytes: None))
-        reports = _store(store, read, ledger, scratch) if read else {}
+        reports = _store(store, read, options, ledger, scratch) if read else {}
     return [reports.pop(file, Imported(file.path, file.log, already_there=True)) for file in files]
 
 
-def _store(store: Store, read: Mapping[_File, Contents], stored: Ledger, scratch: Scratch) -> dict[_File, Imported]:
+def _store(
+    store: Store, read: Mapping[_File, Contents], options: ImportOptions, stored: Ledger, scratch: Scratch
+) -> dict[_File, Imported]:
     # Rotated files meet at one time, and there the file that began earlier holds the earlier rows.
     files = sorted(read, key=lambda file: (read[file].earliest, read[file].latest, file.path.name, file.digest))
-    logs = Logs([(file.log, read[file]) for file in files], scratch)
+    for role in options.links:
+        if all(role in contents.absent for contents in read.values()):
+            raise BadInput(f"{_named(files[0].path)}: {read[files[0]].absent[role]}")
+    sources = [ReadFile(_named(file.path), file.place_word, file.log, file.digest, read[file]) for file in files]
+    logs = Logs(sources, scratch, allow_missing_sends=options.allow_missing_sends)
     stored_runs = defaultdict[tuple[str, str], list[Run]](list)
     for run in stored.runs.values():
         for log in run.logs:
             stored_runs[log, run.node].append(run)
-    runs: dict[str, Run] = {}
     reports: dict[_File, Imported] = {}
     blocks: list[Block] = []
     with store.discarding(blocks):
         for writes in logs.writes(store.block_rows):
             blocks += store.write_blocks(writes)
         for number, file in enumerate(files):
-            contents, lives, in_log = read[file], logs.lifetimes(number), frozenset([file.log])
-            for node, (first, last) in lives.items():
-                runs[_digest(file.digest, node)[:16]] = Run(
-                    node, first, (Span(0, 0, first, last),), in_log, closed=True
-                )
+            contents, lives = read[file], logs.lifetimes(number)
             notes = (*contents.notes, *logs.notes(number), *_overlaps(file.log, lives, stored_runs))
             names = tuple(sorted(lives)), tuple(sorted(contents.variables))
             reports[file] = Imported(file.path, file.log, contents.rows, contents.events, *names, notes=notes)
-        ledger = Ledger(runs=runs, imports=frozenset(file.digest for file in files))
+        ledger = logs.ledger()
     _publish(store, blocks, ledger)
     return reports
 
@@ -134,6 +139,10 @@ def _check(options: ImportOptions) -> None:
         _check_name(options.node_name, "node", "--node-name NAME")
         if options.node is not None or not options.patterns:
             raise BadInput("--node-name needs --regex, and takes the place of --node")
+    if options.links.keys() not in (set(), {"send", "receive"}, {"clock"}):
+        raise BadInput("give both --send and --receive, or else --clock")
+    if options.send is not None and options.send == options.receive:
+        raise BadInput("--send and --receive need a field each. In plain text, give each its own --regex and group")
     if options.patterns:
         fields_of(options)
 
@@ -152,7 +161,8 @@ def _identify(path: Path, options: ImportOptions) -> _File:
         if not stat.S_ISREG(status.st_mode):
             raise BadFile("this is not a regular file, and an import reads its input twice. Save it to a file first")
         with path.open("rb") as content:
-            reader = _READERS.get(path.suffix.lower()) or _reader_for(content.read(4096))
+            start = content.read(4096)
+            reader = read_otlp if is_otlp(start) else _READERS.get(path.suffix.lower()) or _reader_for(start)
             content.seek(0)
             content_digest = hashlib.file_digest(content, "sha256").hexdigest()
     log = path.stem if options.log is None else options.log
@@ -166,7 +176,9 @@ def _identify(path: Path, options: ImportOptions) -> _File:
     ]
     if options.patterns:
         reader, reading = read_text, [*reading, options.patterns, options.node_name]
-    return _File(path, log, _digest(content_digest, log, *reading), status.st_size, reader)
+    if options.links:
+        reading.append(options.links)
+    return _File(path, log, digest_of(content_digest, log, *reading), status.st_size, reader)
 
 
 def _reader_for(start: bytes) -> Reader:
@@ -183,7 +195,7 @@ def _read_new(
     progress: Callable[[int, int], None],
 ) -> dict[_File, Contents]:
     total_bytes = sum(file.size_bytes for file in files)
-    done_bytes = runs = 0
+    done_bytes = runs = links = 0
     seen = set(stored)
     read = {}
 
@@ -194,9 +206,9 @@ def _read_new(
     for file in sorted(files, key=lambda file: file.path.name):
         if file.digest not in seen:
             seen.add(file.digest)
-            with _blaming(file.path, "row" if file.reader is read_parquet else "line"), file.path.open("rb") as content:
-                read[file] = file.reader(content, RowCollector(options, scratch, runs), advance)
-            runs += len(read[file].nodes)
+            with _blaming(file.path, file.place_word), file.path.open("rb") as content:
+                read[file] = file.reader(content, RowCollector(options, scratch, runs, links), advance)
+            runs, links = runs + len(read[file].nodes), links + read[file].links.count
         advance(file.size_bytes)
         done_bytes += file.size_bytes
     return read
@@ -213,9 +225,13 @@ def _overlaps(log: str, lives: Mapping[str, tuple[int, int]], stored: Mapping[tu
     return []
 
 
+def _named(path: Path) -> str:
+    return str(path) if str(path).isprintable() else repr(str(path))
+
+
 @contextmanager
 def _blaming(path: Path, place_word: str = "line") -> Iterator[None]:
-    name = str(path) if str(path).isprintable() else repr(str(path))
+    name = _named(path)
     try:
         yield
     except BadFile as fault:
@@ -227,7 +243,3 @@ def _blaming(path: Path, place_word: str = "line") -> Iterator[None]:
         raise BadInput(f"{name}: out of memory while reading it. Give the import more memory") from None
     except OSError as error:
         raise BadInput(f"{name}: {error.strerror or error}. Check the path and its permissions") from None
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()

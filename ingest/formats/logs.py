@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import itertools
+import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -10,30 +12,52 @@ import numpy as np
 import pyarrow as pa
 
 from retroscope.blockstore.block import BLOCK_BYTES
-from retroscope.blockstore.writes import EARLIEST, FOREVER, Series, concat_writes, make_writes
-from retroscope.ingest.formats.batch import Batch, groups, join, numbers, trimmed, with_columns
-from retroscope.ingest.formats.rows import Contents
+from retroscope.blockstore.ledger import Ledger, Run, Span
+from retroscope.blockstore.writes import EARLIEST, FOREVER, RECEIPTS, Series, concat_writes, make_writes
+from retroscope.ingest.causality.linking import link
+from retroscope.ingest.formats.batch import Batch, Indices, groups, join, numbers, trimmed, with_columns
+from retroscope.ingest.formats.rows import ReadFile
 from retroscope.ingest.formats.scratch import Scratch
 from retroscope.ingest.formats.sorting import END, Position, Stream, in_order
 from retroscope.ingest.formats.steps import stamp_steps
 
 
-class Logs:
-    """Takes each file's log and contents. Where rows tie, the earlier file's come first."""
+def digest_of(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
-    def __init__(self, files: Sequence[tuple[str, Contents]], scratch: Scratch) -> None:
-        self._files = [contents for _, contents in files]
+
+class Logs:
+    """Where rows tie, the earlier file's come first.
+
+    If the rows tell their order by messages, a node has one sequence of steps and one run, through all files and logs.
+    """
+
+    def __init__(self, files: Sequence[ReadFile], scratch: Scratch, *, allow_missing_sends: bool = False) -> None:
+        self._read = files
+        self._files = [file.contents for file in files]
         self._scratch = scratch
         self._starts = [0, *itertools.accumulate(len(contents.nodes) for contents in self._files)]
+        self._firsts = [0, *itertools.accumulate(contents.rows for contents in self._files)]
         series: dict[Series, int] = {}
         self._series_of = [
-            np.array([series.setdefault(Series(log, name), len(series)) for name in contents.variables], np.int32)
-            for log, contents in files
+            np.array(
+                [series.setdefault(Series(file.log, name), len(series)) for name in file.contents.variables], np.int32
+            )
+            for file in files
         ]
-        self._series = list(series)
+        self._series = [*series, RECEIPTS]
         self._nodes = pa.array([node for contents in self._files for node in contents.nodes]).dictionary_encode()
-        log_of = pa.array([log for log, _ in files]).dictionary_encode().indices.to_numpy().astype(np.int64)
-        lanes = np.repeat(log_of, np.diff(self._starts)) * len(self._nodes) + self._nodes.indices.to_numpy()
+        self._file_of = np.repeat(np.arange(len(files)), np.diff(self._starts))
+        lanes = self._nodes.indices.to_numpy()
+        is_linked = any(contents.links.count for contents in self._files)
+        self._run_of: Indices = lanes if is_linked else np.arange(len(lanes))
+        self._run_ids = self._name_runs()
+        self._order = None
+        if is_linked:
+            self._order = link(files, self._nodes, self._run_ids, allow_missing_sends=allow_missing_sends)
+        else:
+            log_of = pa.array([file.log for file in files]).dictionary_encode().indices.to_numpy().astype(np.int64)
+            lanes = log_of[self._file_of] * len(lanes) + lanes
         self._lane_of = np.unique(lanes, return_inverse=True)[1].astype(np.int32)
         # These are by source, and whole once `writes` has ended.
         self._first, self._last = np.full(len(lanes), FOREVER), np.full(len(lanes), EARLIEST)
@@ -43,7 +67,12 @@ class Logs:
         """Yield the writes of one stretch of time after another, each enough for a block."""
         held: list[Batch] = []
         count = size_bytes = 0
-        for batch, rest in in_order(self._stepped(in_order(self._loaded(), self._scratch)), self._scratch):
+        stream: Stream = in_order(self._stepped(in_order(self._loaded(), self._scratch)), self._scratch)
+        if self._order:
+            stream = in_order(self._order.stamped(stream, self._scratch, len(self._series) - 1), self._scratch)
+        for batch, rest in stream:
+            if self._order:
+                self._count_moves(batch, batch["given"], batch["time"])
             np.minimum.at(self._first, batch["source"], batch["time"])
             np.maximum.at(self._last, batch["source"], batch["time"])
             held.append(batch)
@@ -60,17 +89,44 @@ class Logs:
 
     def notes(self, file: int) -> Iterator[str]:
         sources = slice(*self._starts[file : file + 2])
-        if moved := self._moved[sources].sum():
-            yield (
-                "rows were moved later so that none overwrites a variable at the time it was written: "
-                f"{moved:,}, by at most {self._furthest_ns[sources].max():,} ns"
-            )
+        if self._order:
+            yield f"receipts of messages were stored: {self._order.receipts[sources].sum():,}"
+        if (moved := self._moved[sources].sum()) and self._files[file].has_times:
+            reason = "none overwrites a variable at the time it was written"
+            reason = "each receipt follows its send, and each node keeps its order" if self._order else reason
+            furthest_ns = self._furthest_ns[sources].max()
+            yield f"rows were moved later so that {reason}: {moved:,}, by at most {furthest_ns:,} ns"
+        for row, remark in self._order.remarks if self._order else ():
+            if self._firsts[file] <= row < self._firsts[file + 1]:
+                yield remark
+
+    def ledger(self) -> Ledger:
+        runs: dict[str, Run] = {}
+        for number, file in enumerate(self._read):
+            logs = frozenset([file.log])
+            for source, (node, (first, last)) in enumerate(self.lifetimes(number).items(), self._starts[number]):
+                if other := runs.get(run_id := self._run_ids[self._run_of[source]]):
+                    first, last = min(first, other.started), max(last, other.last_seen)
+                all_logs = logs | other.logs if other else logs
+                runs[run_id] = Run(node, first, (Span(0, 0, first, last),), all_logs, closed=True)
+        imports = frozenset(file.digest for file in self._read)
+        if not self._order:
+            return Ledger(runs=runs, imports=imports)
+        return Ledger(runs=runs, imports=imports, sent=self._order.sent, gaps=tuple(self._order.gaps))
+
+    def _name_runs(self) -> list[str]:
+        """Name each run after its files and its node, so that importing the same again gives the same run."""
+        files: list[list[str]] = [[] for _ in range(int(self._run_of.max()) + 1)]
+        nodes = [""] * len(files)
+        for run, file, node in zip(self._run_of.tolist(), self._file_of.tolist(), self._nodes.to_pylist(), strict=True):
+            files[run].append(self._read[file].digest)
+            nodes[run] = node
+        return [digest_of(*digests, node)[:16] for digests, node in zip(files, nodes, strict=True)]
 
     def _loaded(self) -> Stream:
         """Yield the files' batches by their earliest time, with the numbers that they have in the whole import."""
-        firsts = [0, *itertools.accumulate(contents.rows for contents in self._files)]
         pages = sorted(
-            (Position(page.earliest, firsts[file] + page.start), file, page.saved)
+            (Position(page.earliest, self._firsts[file] + page.start), file, page.saved)
             for file, contents in enumerate(self._files)
             for page in contents.pages
         )
@@ -80,21 +136,26 @@ class Logs:
                 with_columns(each, variable=self._series_of[file][numbers(each, "variable")]) for each in batch.cells
             ]
             order, source = np.arange(len(batch)) + first.order, batch["source"] + np.int32(self._starts[file])
-            yield Batch(batch.rows, cells).with_columns(order=order, source=source), rest
+            batch = Batch(batch.rows, cells).with_columns(order=order, source=source)
+            yield (self._order.prepared(batch), Position(rest.time)) if self._order else (batch, rest)
 
     def _stepped(self, stream: Stream) -> Stream:
         for batch, stamps, rest in stamp_steps(stream, self._lane_of, self._scratch):
-            moved = np.flatnonzero(stamps != batch["time"])
-            np.add.at(self._moved, batch["source"][moved], 1)
-            np.maximum.at(self._furthest_ns, batch["source"][moved], stamps[moved] - batch["time"][moved])
+            if not self._order:
+                self._count_moves(batch, batch["time"], stamps)
             yield batch.with_columns(time=stamps), rest
+
+    def _count_moves(self, batch: Batch, times: Indices, stamps: Indices) -> None:
+        moved = np.flatnonzero(stamps != times)
+        np.add.at(self._moved, batch["source"][moved], 1)
+        np.maximum.at(self._furthest_ns, batch["source"][moved], stamps[moved] - times[moved])
 
     def _tables(self, batch: Batch) -> dict[Series, pa.Table]:
         labels = pa.table({"time": batch["time"], "node": self._nodes.take(batch["source"]), "key": batch.keys()})
         tables = defaultdict[Series, list[pa.Table]](list)
         for cells in batch.cells:
             for variable, own in groups(cells, numbers(cells, "variable")):
-                rows = labels.take(own["row"])
+                rows = (labels.drop_columns("key") if self._series[variable] == RECEIPTS else labels).take(own["row"])
                 columns = {name: rows[name] for name in rows.column_names if rows[name].null_count < len(rows)}
                 columns |= {name: own[name] for name in own.column_names[2:]}
                 tables[self._series[variable]].append(trimmed(make_writes(**columns)))

@@ -47,8 +47,9 @@ class TextCollector:
             name: Cells(np.flatnonzero(valid(columns[field])).astype(np.int32), {"text": columns[field].drop_null()})
             for name, field in self.fields.variables().items()
         }
-        roles = {role: columns[field] for role, field in self.fields.roles.items()}
-        lines, tables = self._collector.add(lines, roles, written)
+        roles = {role: columns[field] for role, field in self.fields.roles.items() if field in columns}
+        links = {role: roles.pop(role).to_pylist() for role in self.fields.links if role in roles}
+        lines, tables = self._collector.add(lines, roles, written, links)
         for cells in tables:
             texts, rows = column_of(cells, "text"), numbers(cells, "row")
             pairs = numbers(cells, "variable") * SHAPES + shapes(texts.dictionary)[texts.indices.to_numpy()]

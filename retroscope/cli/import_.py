@@ -13,7 +13,7 @@ from retroscope.cli.stopping import signals_as_interrupts
 
 
 def import_(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE", help="JSON Lines, CSV, Parquet or text files.")],
+    files: Annotated[list[Path], typer.Argument(metavar="FILE", help="JSON Lines, CSV, Parquet, OTLP or text files.")],
     store: StoreUrl,
     log: Annotated[str | None, typer.Option(metavar="NAME", help="The log. By default, the file's name.")] = None,
     time: Annotated[
@@ -36,6 +36,16 @@ def import_(
     node_name: Annotated[
         str | None, typer.Option(metavar="NAME", help="With --regex, the node of lines that name none.")
     ] = None,
+    send: Annotated[str | None, typer.Option(metavar="FIELD", help="The id of the message that the row sends.")] = None,
+    receive: Annotated[
+        str | None, typer.Option(metavar="FIELD", help="The id of the message that the row receives.")
+    ] = None,
+    clock: Annotated[
+        str | None, typer.Option(metavar="FIELD", help="The row's vector clock. Rows then need no time.")
+    ] = None,
+    allow_missing_sends: Annotated[
+        bool, typer.Option("--allow-missing-sends", help="Store a gap for a receipt whose send is in no file.")
+    ] = False,
 ) -> None:
     """Add files of rows to a store, all of them or none.
 
@@ -53,7 +63,9 @@ def import_(
     variables = _variables(var or [])
     if (log and redact(log) != log) or any(map(has_login, [node_name or "", *variables])):
         raise Refused("the names of logs, nodes and variables are stored, so none can be a URL with a login")
-    options = ImportOptions(log, time, time_unit, node, key, variables, regex or [], node_name)
+    options = ImportOptions(
+        log, time, time_unit, node, key, variables, regex or [], node_name, send, receive, clock, allow_missing_sends
+    )
     with signals_as_interrupts(), ProgressBar(Screen(stderr=True), "Importing") as bar:
         reports = import_files(Store.open(store, create=True), files, options, bar.update)
     for report in reports:

@@ -8,6 +8,7 @@ import pytest
 from retroscope.ingest.formats.fields import ImportOptions
 from retroscope.ingest.formats.importer import import_files
 from tests.support.importing import T0, Importer, jsonl, use_small_batches
+from tests.support.naive_import import naive_steps
 from tests.support.stored import stored_writes
 
 
@@ -72,26 +73,6 @@ def test_files_of_different_logs_do_not(tmp_path):
     assert stored(importer) == {1: 0, 2: 0}
 
 
-def naive_times(rows):
-    steps = []
-    for at in sorted(range(len(rows)), key=lambda at: rows[at][:2]):
-        node, time, key, variables = rows[at]
-        slots = {(key, variable) for variable in variables}
-        if not steps or steps[-1][:2] != (node, time) or steps[-1][2] & slots:
-            steps.append((node, time, set(), []))
-        steps[-1][2].update(slots)
-        steps[-1][3].append(at)
-    placed, latest, used = {}, {}, set()
-    for node, time, slots, members in steps:
-        time = max(time, latest.get(node, 0))
-        while any((node, time, slot) in used for slot in slots):
-            time += 1
-        latest[node] = time
-        used.update((node, time, slot) for slot in slots)
-        placed.update(dict.fromkeys(members, time))
-    return [placed[at] for at in range(len(rows))]
-
-
 @pytest.mark.parametrize("seed", range(120))
 def test_any_batches_give_the_stamps_of_a_naive_rule(tmp_path, monkeypatch, seed):
     random = Random(seed)
@@ -112,7 +93,7 @@ def test_any_batches_give_the_stamps_of_a_naive_rule(tmp_path, monkeypatch, seed
     )
     importer = Importer(tmp_path)
     report = importer.run("t.jsonl", content)
-    times = naive_times(rows)
+    times = naive_steps(rows)
     assert stored(importer) == {f"{name}{at}": times[at] for at, each in enumerate(rows) for name in each[3]}
     moves = [time - each[1] for time, each in zip(times, rows, strict=True) if time > each[1]]
     noted = [note.partition(": ")[2] for note in report.notes if "moved" in note]

@@ -1,5 +1,6 @@
 """A file past a limit is refused with its line, and nothing is stored."""
 
+import itertools
 import json
 import shutil
 from pathlib import Path
@@ -63,6 +64,32 @@ def test_nodes():
     Path("a.csv").write_text(CSV + "1")
     rows = "".join(f"1767225600,{at},1\n" for at in range(most))
     refuses("b.csv", f"time,node,x\n{rows}", f"line {most + 1}: the import has more than {most:,} nodes", "a.csv")
+
+
+def test_links():
+    most = stated("Sends, receipts and entries of vector clocks in an import")
+    row = ROW % f'"in": [], "out": "{"m" * 63_999}"' + "\n"  # which counts as 1,000
+    with Path("a.jsonl").open("w") as file:
+        file.writelines(itertools.repeat(row, most // 1000))
+    message = f"b.jsonl, line 1: the import has more than {most:,} sends"
+    refuses("b.jsonl", ROW % '"in": 1', message, "a.jsonl", "--send", "out", "--receive", "in")
+
+
+def test_lines_of_a_pattern():
+    most = stated("Lines that a `--regex` takes")
+    pattern = r"(?P<time>\S+) (?P<node>a)%s(?P<x>1)"
+    accepts("a.log", "2026-01-01 a" + "\n" * (most - 1) + "1", "--regex", pattern % (r"\n" * (most - 1)))
+    assert f"more than {most} lines" in imported("a.log", "", "--regex", pattern % (r"\n" * most)).err
+
+
+@pytest.mark.parametrize("gap", ["", "\n"])
+def test_a_document_of_traces(gap):
+    most = stated("An OTLP document")
+    span = {"traceId": "1", "spanId": "1", "startTimeUnixNano": 1, "endTimeUnixNano": 2}
+    service = {"attributes": [{"key": "service.name", "value": {"stringValue": "a"}}]}
+    start = '{"resourceSpans":' + gap + json.dumps([{"resource": service, "scopeSpans": [{"spans": [span]}]}])
+    assert "from 2 rows" in imported("a.json", start.ljust(most - 1) + "}").out
+    refuses("a.json", start.ljust(most) + "}", f"longer than {most:,} bytes")
 
 
 def test_lines_above_a_header():

@@ -97,6 +97,16 @@ def test_a_sort_of_many_rounds():
     assert pa.default_memory_pool().max_memory() < 64 << 20
 
 
+def test_many_rows_between_few_messages():
+    use_smaller_batches()
+    at = np.arange(1_500_000)
+    sent, received = (pa.array(at // 1000, mask=at % 1000 != place) for place in (0, 1))
+    pq.write_table(
+        pa.table({"time": T0 + at - at % 2 * 9, "node": at % 2, "x": at, "s": sent, "r": received}), "a.parquet"
+    )
+    imports(len(at) + 1500, "a.parquet", "--send", "s", "--receive", "r", most_mb=200)
+
+
 @pytest.mark.parametrize("name", ["a.jsonl", "a.csv", "a.log"])
 def test_many_long_texts_in_many_files_out_of_order(name):
     use_smaller_batches()

@@ -19,6 +19,9 @@ ADDRESS = "http://127.0.0.1:8470"
 FILES = {
     "trace.ndjson": '{"ts": "2026-01-02", "event": {"nid": "n1", "role": "leader", "state": {"term": 1, "commit": 2}}}',
     "server.log": "2026-01-02 10:00:00 [n1] became leader in term 2\n2026-01-02 10:00:01 [n1] stored /a v3\n",
+    "lock.csv": blocks("docs/import.md", "csv")[0],
+    "n1-Log.txt": 'n1 {"n1":1}\nbecame leader\n',
+    "n2-Log.txt": 'n2 {"n1":1, "n2":1}\nbecame follower\n',
 }
 
 

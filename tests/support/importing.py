@@ -5,7 +5,10 @@ import json
 import pyarrow.parquet as pq
 import pytest
 
+from retroscope.blockstore.reader import Reader
 from retroscope.blockstore.store import Store
+from retroscope.blockstore.vouching import gaps
+from retroscope.blockstore.writes import RECEIPTS
 from retroscope.ingest.formats.errors import BadInput
 from retroscope.ingest.formats.fields import ImportOptions
 from retroscope.ingest.formats.importer import import_files
@@ -59,3 +62,17 @@ class Importer:
             self.run(name, content, **options)
         assert not (self.folder / "store").exists()
         return str(refused.value).replace(f"{self.folder}/", "")
+
+
+def stored_edges(store):
+    """Return each message edge as (sender, send's stamp, receiver, receipt's stamp), in order."""
+    snapshot, edges = store.snapshot(), []
+    for tables in Reader(store, snapshot).scan([RECEIPTS]):
+        for row in tables[RECEIPTS].to_pylist():
+            assert "key" not in row
+            edges.append((snapshot.ledger.runs[row["text"]].node, row["int"], row["node"], row["time"]))
+    return sorted(edges)
+
+
+def stored_gaps(store):
+    return gaps(store.snapshot().ledger, now=2 * T0)

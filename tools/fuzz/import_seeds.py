@@ -28,6 +28,24 @@ def jsonl() -> Iterator[bytes]:
         yield file("time_unit=ns", {"ts": 2, "host": 7, "key": "k", "x": value}, {"ts": 1, "host": 1.5, "x": 1}, {})
     nested = {"at": {"s": _SECOND}, "event": {"id": "n1", "state": {"commit": 3}, "state.term": 2}, "k": 5}
     yield file("log=raft\ttime=at.s\tnode=event.id\tkey=k\tvar=c=event.state.commit\tvar=t=event.state.term", nested)
+    for leave in "", "\tallow_missing_sends":
+        first, second = {"time": 5, "node": "a", "x": 1}, {"time": 2, "node": "b", "x": 2}
+        messages = first | {"s": "m"}, second | {"r": ["m"], "s": 7}, first | {"r": 7}
+        yield file(f"time_unit=s\tsend=s\treceive=r{leave}", *messages)
+        yield file(f"time_unit=s\tclock=c{leave}", first | {"c": {"a": 1}}, second | {"c": {"a": 1, "b": 1}})
+        yield file(f"var=n=n\tvar=s=span{leave}", _trace("a", "", 5), _trace("b", "a", 2))
+
+
+def _trace(name: str, parent: str, start: int) -> dict[str, Any]:
+    span = {"traceId": "0f", "spanId": name, "parentSpanId": parent, "name": name, "kind": 2, "status": {"code": 2}}
+    times = {"startTimeUnixNano": str(start), "endTimeUnixNano": 2 * start}
+    attributes = [{"key": "n", "value": {"arrayValue": {"values": [{"intValue": "1"}]}}}]
+    resource = {"attributes": [{"key": "service.name", "value": {"stringValue": name}}]}
+    return {
+        "resourceSpans": [
+            {"resource": resource, "scopeSpans": [{"spans": [span | times | {"attributes": attributes}]}]}
+        ]
+    }
 
 
 def csv() -> Iterator[bytes]:
@@ -44,6 +62,7 @@ def text() -> Iterator[bytes]:
     for time in _TIMES:
         yield f"{became}\t{stored}\n{time}|n1|became|leader|3\nnoise\n\n{time}|né|stored|/é|1.5\r\n".encode()
     yield "node_name=n1\ttime_unit=ms\ttime=t\tvar=y=x\tregex=(?P<t>\\d+) (?i)X=(?P<x>\\S)\n1 x=é\n1 x=2".encode()
+    yield b'clock=c\tregex=(?<host>\\S*) (?<c>{.*})\\n(?<x>.*)\na {"a":1}\nsent\nb {"a":1, "b":1}\ngot'
 
 
 def parquet() -> Iterator[bytes]:

@@ -12,12 +12,14 @@ from pathlib import Path
 from random import Random
 
 from retroscope.blockstore.store import Store
+from retroscope.blockstore.writes import RECEIPTS
 from retroscope.ingest.formats.errors import BadInput
 from retroscope.ingest.formats.fields import ImportOptions
 from retroscope.ingest.formats.importer import import_files
 from tools.fuzz.outcomes import check_refusal, read_back
 from tools.fuzz.trees import mutate_tree
 
+_NAMED = ("log", "time", "time_unit", "node", "key", "node_name", "send", "receive", "clock")
 _TEXTS = [
     *("", " ", "\0", "\x1b[2J", "\ufeff", "`", ".", "a.b", "é" * 300, "time", "Time", "ts", "node", "key"),
     *("0", "-0", "+1", "007", "1.", ".5", "-0.0", "1e99", "1e-99", "1e999", "nan", "-inf", "TRUE", "N/A", "−1", "٣"),
@@ -40,7 +42,10 @@ def check(name: str, data: bytes) -> bool:
             check_refusal(str(error))
             assert not stored.exists(), "a failed import stored something"
             return False
-        assert read_back(store) == report.events, "the store does not hold what the import reported"
+        edges = store.snapshot().histories.get(RECEIPTS)
+        assert read_back(store) == report.events + (edges.rows if edges else 0), (
+            "the store does not hold what the import reported"
+        )
         return True
 
 
@@ -50,7 +55,8 @@ def _options(line: bytes) -> ImportOptions:
     return ImportOptions(
         variables=dict(value.partition("=")[::2] for name, value in pairs if name == "var"),
         patterns=[value for name, value in pairs if name == "regex"],
-        **{name: value for name, value in pairs if name in ("log", "time", "time_unit", "node", "key", "node_name")},
+        **{name: value for name, value in pairs if name in _NAMED},
+        allow_missing_sends=("allow_missing_sends", "") in pairs,
     )
 
 

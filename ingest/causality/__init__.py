@@ -1,0 +1,1 @@
+"""What imported rows say of their order, into message edges and stamps that respect them."""

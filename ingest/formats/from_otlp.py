@@ -1,0 +1,232 @@
+"""OTLP JSON traces into rows: a span sets its variables at its start, and unsets them at its end."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any, BinaryIO
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from retroscope.ingest.formats.errors import BadFile, cite, located, show
+from retroscope.ingest.formats.rows import Cells, Contents, RowCollector, python_values
+
+MAX_DOCUMENT_BYTES = 1 << 25
+BATCH_SPANS = 1 << 13
+_BATCH_BYTES = 1 << 22
+_START = re.compile(rb'\s*\{\s*"resourceSpans"')
+_KINDS = ("unspecified", "internal", "server", "client", "producer", "consumer")
+_VARIABLES = ("span", "trace", "kind", "duration_ns", "error")
+_INSTANCES = ("service.instance.id", "k8s.pod.name", "host.name")
+_MOST_NAMES = 1_000
+_Id = Annotated[str, msgspec.Meta(min_length=1, max_length=64)]
+
+
+class _Message(msgspec.Struct, rename="camel", gc=False):
+    pass
+
+
+class _Attribute(_Message):
+    key: str
+    value: msgspec.Raw = msgspec.Raw(b"{}")  # decoded only if it is asked for
+
+
+class _Items(_Message):
+    values: list[_Value] = []
+
+
+class _Pairs(_Message):
+    values: list[_Attribute] = []
+
+
+class _Value(_Message):
+    string_value: str | None = None
+    bool_value: bool | None = None
+    int_value: int | None = None
+    double_value: float | None = None
+    bytes_value: bytes | None = None
+    array_value: _Items | None = None
+    kvlist_value: _Pairs | None = None
+
+
+class _Status(_Message):
+    code: int | str = 0
+
+
+class _Span(_Message):
+    trace_id: _Id
+    span_id: _Id
+    start_time_unix_nano: int | str
+    end_time_unix_nano: int | str
+    parent_span_id: Annotated[str, msgspec.Meta(max_length=64)] | None = None
+    name: str | None = None
+    kind: int | str = 0
+    status: _Status | None = None
+    attributes: list[_Attribute] | None = None
+
+
+class _Scope(_Message):
+    spans: list[_Span] = []
+
+
+class _Resource(_Message):
+    attributes: list[_Attribute] = []
+
+
+class _ResourceSpans(_Message):
+    resource: _Resource | None = None
+    scope_spans: list[_Scope] = []
+    instrumentation_library_spans: list[_Scope] = []  # its name before OTLP 0.15
+
+
+class _Document(_Message, forbid_unknown_fields=True):
+    resource_spans: list[_ResourceSpans] = []
+    # A collector may write all three signals to one file.
+    resource_logs: msgspec.Raw = msgspec.Raw()
+    resource_metrics: msgspec.Raw = msgspec.Raw()
+
+
+_decode = msgspec.json.Decoder(_Document).decode
+_decode_value = msgspec.json.Decoder(_Value, strict=False).decode  # 64-bit integers are in quotes
+
+
+def is_otlp(start: bytes) -> bool:
+    return bool(_START.match(start.removeprefix(codecs.BOM_UTF8)))
+
+
+def read_otlp(file: BinaryIO, collector: RowCollector, advance: Callable[[int], None]) -> Contents:
+    options, fields = collector.options, collector.fields
+    given = {"time": options.time, "time-unit": options.time_unit, "key": options.key, **options.links}
+    for option in filter(given.get, given):
+        raise BadFile(f"the file holds OTLP traces, which have their own times, keys and edges. Leave out --{option}")
+    fields.roles["time"] = "startTimeUnixNano or endTimeUnixNano"
+    variables = fields.chosen or {name: name for name in _VARIABLES}
+    wanted = set(variables.values())
+    present = dict.fromkeys(_VARIABLES)
+    batch: list[tuple[int, str, _Span, dict[str, Any]]] = []
+    size_bytes = 0
+    for line, node, span, attributes in _spans(file, options.node, advance):
+        present.update({name: None for name in attributes if name in wanted or len(present) < _MOST_NAMES})
+        chosen = {name: attributes[name] for name in wanted if name in attributes}
+        batch.append(
+            (line, node, span, {name: _plain(value, line) for name, value in chosen.items()} | _facts(span, line))
+        )
+        size_bytes += len(node) + len(span.name or "") + sum(map(len, chosen.values()))
+        span.attributes = None  # which would keep the whole document in memory
+        if len(batch) >= BATCH_SPANS or size_bytes >= _BATCH_BYTES:
+            _add(batch, dict(variables), collector)
+            batch, size_bytes = [], 0
+    if batch:
+        _add(batch, dict(variables), collector)
+    fields.require_variables(present)
+    return collector.finish("line")
+
+
+def _spans(
+    file: BinaryIO, node_field: str | None, advance: Callable[[int], None]
+) -> Iterator[tuple[int, str, _Span, dict[str, msgspec.Raw]]]:
+    """Yield each span with its line, its node, and its attributes over those of its resource."""
+    for line, document in _documents(file):
+        for group in document.resource_spans:
+            resource = {each.key: each.value for each in group.resource.attributes} if group.resource else {}
+            node = None
+            for scope in (*group.scope_spans, *group.instrumentation_library_spans):
+                for span in scope.spans:
+                    node = node or _node(resource, node_field, line)
+                    yield line, node, span, resource | {each.key: each.value for each in span.attributes or ()}
+        advance(file.tell())
+
+
+def _documents(file: BinaryIO) -> Iterator[tuple[int, _Document]]:
+    """Yield the document on each line, or the one that spans them all."""
+    is_first = True
+    for line, data in enumerate(iter(lambda: file.readline(MAX_DOCUMENT_BYTES + 1), b""), 1):
+        if not (text := data.removeprefix(codecs.BOM_UTF8).strip()) and len(data) <= MAX_DOCUMENT_BYTES:
+            continue
+        if is_first and not text.endswith(b"}"):
+            data += file.read(MAX_DOCUMENT_BYTES + 1 - len(data))
+        is_first = False
+        if len(data) > MAX_DOCUMENT_BYTES:
+            advice = "Split it into several, each on a line of its own"
+            raise BadFile(f"the OTLP document is longer than {MAX_DOCUMENT_BYTES:,} bytes. {advice}", line)
+        try:
+            document = _decode(data.removeprefix(codecs.BOM_UTF8))
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            advice = "A file holds one document, or one on each line, which jq -c . makes of several"
+            raise BadFile(f"the document is not OTLP JSON ({cite(error)}). {advice}", line) from None
+        yield line, document
+
+
+def _node(resource: dict[str, msgspec.Raw], field: str | None, line: int) -> str:
+    names = [field] if field else ["service.name", *[name for name in _INSTANCES if name in resource][:1]]
+    parts = [_plain(resource[name], line) if name in resource else None for name in names]
+    if parts[0] in (None, ""):
+        advice = "Name the attribute of a resource that holds the node with --node"
+        raise BadFile(f"a resource has no attribute {show(names[0])}. {advice}", line)
+    return "/".join(str(part) for part in parts if part not in (None, ""))
+
+
+def _plain(value: msgspec.Raw | _Value, line: int) -> Any:
+    try:
+        decoded = value if isinstance(value, _Value) else _decode_value(value)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise BadFile(f"an attribute's value is not OTLP JSON ({cite(error)}). Correct it", line) from None
+    if decoded.array_value is not None:
+        return [_plain(item, line) for item in decoded.array_value.values]
+    if decoded.kvlist_value is not None:
+        return {each.key: _plain(each.value, line) for each in decoded.kvlist_value.values}
+    return next((each for each in msgspec.structs.astuple(decoded) if each is not None), None)
+
+
+def _facts(span: _Span, line: int) -> dict[str, Any]:
+    start, end = times = str(span.start_time_unix_nano), str(span.end_time_unix_nano)
+    if not all(len(time) < 20 and time.isascii() and time.isdigit() for time in times) or not 0 < int(start) <= int(
+        end
+    ):
+        problem = f"the span {show(span.span_id)} lasts from {show(start)} to {show(end)}"
+        raise BadFile(f"{problem}. Give both in nanoseconds since 1970, with the end no earlier than the start", line)
+    kind = span.kind.lower().removeprefix("span_kind_") if isinstance(span.kind, str) else span.kind
+    kind = _KINDS[kind] if isinstance(kind, int) and 0 <= kind < len(_KINDS) else kind
+    if kind not in _KINDS:
+        raise BadFile(f"the span {show(span.span_id)} has the unknown kind {show(kind)}. Give 0 to 5", line)
+    error = span.status is not None and span.status.code in (2, "STATUS_CODE_ERROR")
+    return dict(
+        zip(_VARIABLES, (span.name or "", _spelled(span.trace_id), kind, int(end) - int(start), error), strict=True)
+    )
+
+
+def _spelled(identifier: str) -> str:
+    """Hexadecimal ids are the same in either case. Some tools write base64, whose padding tells it apart."""
+    return identifier if identifier.endswith("=") else identifier.lower()
+
+
+def _add(
+    batch: list[tuple[int, str, _Span, dict[str, Any]]], variables: dict[str, str], collector: RowCollector
+) -> None:
+    lines, nodes, spans, facts = zip(*batch, strict=True)
+    places, twice = np.repeat(lines, 2), np.repeat(np.arange(len(batch)), 2)
+    keys = [f"{each['trace']}/{_spelled(span.span_id)}" for span, each in zip(spans, facts, strict=True)]
+    times = (
+        min(int(time), 2**63 - 1) for span in spans for time in (span.start_time_unix_nano, span.end_time_unix_nano)
+    )
+    roles = {
+        "time": pa.array(times, pa.timestamp("ns", "UTC")),
+        "node": pa.array(nodes).dictionary_encode().take(twice),
+        "key": pa.array(keys).dictionary_encode().take(twice),
+    }
+    written = {}
+    for name, field in variables.items():
+        values = [each.get(field) for each in facts]
+        rows = np.flatnonzero(np.repeat([value is not None for value in values], 2))
+        with located(places[rows], field):
+            written[name] = Cells(
+                rows, python_values([v for value in values if value is not None for v in (value, None)])
+            )
+    links: list[Any] = []
+    for key, span, each in zip(keys, spans, facts, strict=True):
+        parent = f"{each['trace']}/{_spelled(parent)}" if (parent := span.parent_span_id or "").strip("0") else None
+        links += (key, parent, each["kind"], each["error"]), None
+    collector.add(places, roles, written, {"span": links})
