@@ -65,13 +65,12 @@ class Database:
         except (NewerFrameError, OSError) as error:
             raise StoreError(f"cannot take in what clients have logged: {error}") from error
         snapshot = self.store.snapshot()
-        if not (drained and is_crowded(snapshot)):
-            return snapshot
-        if upkeep:
+        if drained and upkeep is None:
+            merge_crumbs(self.store, snapshot)
+            return self.store.snapshot()
+        if drained and upkeep and is_crowded(snapshot):
             upkeep.start_merging()
-            return snapshot
-        merge_crumbs(self.store)
-        return self.store.snapshot()
+        return snapshot
 
     def query(
         self,

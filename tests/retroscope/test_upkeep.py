@@ -8,6 +8,7 @@ import pytest
 import retrolog
 import retroscope
 from retroscope.blockstore.compaction import compact
+from retroscope.blockstore.merging import Budget
 from retroscope.ingest import upkeep
 from tests.support.client import wait_until
 from tests.support.serving import Serving
@@ -72,3 +73,24 @@ def test_history_is_dropped_at_the_next_turn_if_this_one_gave_way(tmp_path, monk
     assert store.snapshot().ledger.horizon is None
     keeper.run()
     assert store.snapshot().ledger.horizon is not None
+
+
+def test_queries_keep_up_with_commits_of_many_variables(tmp_path):
+    with retrolog.connect(tmp_path, node="n") as node:
+        database = retroscope.open(tmp_path)
+        for number in range(60):
+            node.log("l").update({f"v{variable}": number for variable in range(60)})
+            node.flush()
+            assert len(database.snapshot().blocks) <= 14
+
+
+@pytest.mark.parametrize("is_beside", [False, True])
+def test_upkeep_takes_as_many_turns_as_it_needs(tmp_path, monkeypatch, is_beside):
+    monkeypatch.setattr(upkeep, "_IN_A_TURN", Budget(blocks=4, parts=8))
+    store = small_store(tmp_path, 1000)
+    for time in range(64):
+        commit_writes(store, counting([time]))
+    keeper = upkeep.Upkeep(store)
+    is_beside and keeper.start_merging()
+    wait_until(lambda: (is_beside or keeper.run(), len(store.snapshot().blocks) <= 8)[1])
+    keeper.close()
