@@ -26,7 +26,7 @@ from tests.support.naive import Write
 from tests.support.random_queries import random_query
 from tests.support.searches import scaled
 from tests.support.stored import commit_writes
-from tests.support.stores import write
+from tests.support.stores import small_store, write
 from tests.support.strategies import BEGINNING, Trace
 
 NODES = ["n1", "n2", "n3"]
@@ -233,3 +233,15 @@ def test_only_a_stored_query_is_refused_for_its_keys_times_its_writes(tmp_path, 
     # Few keys make the work a small multiple of the writes, however many those are.
     live.move(11, *((1, 1, "a", f"k{at}", "few") for at in range(90)))
     assert database.query(text.replace("x", "few")).cuts_examined == 90 + 90 * 400
+
+
+def test_a_costly_burst_is_not_taken_to_go_on_after_its_keys_are_unset(tmp_path, monkeypatch):
+    monkeypatch.setattr(budget, "MOST_STEPS", 2 * 10**7)
+    keys = [f"k{at}" for at in range(400)]
+    writes = [(time, "a", "log", "x", key, value) for time, value in [(1, 1), (1000, None)] for key in keys]
+    writes += [(time, "a", "log", "y", None, 0) for time in [*range(2, 402), *range(2000, 12_000)]]
+    store = small_store(tmp_path, 1 << 20)
+    commit_writes(store, writes)
+    monkeypatch.setattr("retroscope.workers.evaluate.search.BATCH_ROWS", 10_000)
+    result = Database(store).query("SELECT x FROM log PER KEY WHEN EXISTS n IN NODES : (x[n] < y[n])")
+    assert result.cuts_examined == 400 * 402

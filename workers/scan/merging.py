@@ -116,7 +116,7 @@ class Scan:
         parts = [part for part in (*parts, ticks(self._ticks[first:last])) if len(part)]
         if self._broadcaster:
             unkeyed = sum(len(part) - int(np.count_nonzero(part.key)) for part in parts)
-            self._broadcaster.budget.unkeyed_to_come = unkeyed + self.unkeyed_later
+            self._broadcaster.budget.unkeyed_to_come = 0 if self.unkeyed_later is None else unkeyed + self.unkeyed_later
         for merged in self._with_unsets(_merged(parts, rows), until, rows):
             for batch in self._changes.resolve(merged):
                 if self._broadcaster:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from retroscope.blockstore.expiry import Expirer
-from retroscope.blockstore.lives import births_of
+from retroscope.blockstore.lives import ALIVE, Edge, births_of
 from retroscope.blockstore.reader import Reader
 from retroscope.blockstore.states import state_before
 from retroscope.blockstore.writes import Series, times_of, with_labels
@@ -41,7 +41,7 @@ class Feeder:
         edges = job.edges_in(reader.snapshot)
         self._scan.set_edges(edges)
         births = births_of(edges) if job.plan.query.live else {}
-        unkeyed = self._unkeyed_chunks(reader, end)
+        unkeyed = None if self._keys_may_finish(reader, edges, end) else self._unkeyed_chunks(reader, end)
         for stored, until in self._writes(reader, end, births) if end >= self._next else ():
             self._control.pause()
             expired = (
@@ -51,8 +51,20 @@ class Feeder:
             observe(read)
             key = job.request.key if job.plan.query.per_key else None
             tables = read if key is None else {each: with_labels(read[each], "key", [key]) for each in read}
-            self._scan.unkeyed_later = int(unkeyed[unkeyed[:, 0] > until, 1].sum())
+            self._scan.unkeyed_later = None if unkeyed is None else int(unkeyed[unkeyed[:, 0] > until, 1].sum())
             yield from self.search.feed(tables, until)
+
+    def _keys_may_finish(self, reader: Reader, edges: list[Edge], end: int) -> bool:
+        plan, histories = self._job.plan, reader.snapshot.histories
+        if plan.finishing is None:
+            return False
+        read = [histories[each] for each in self._job.series if each in histories]
+        last, keyed = max((each.last for each in read), default=end), [each for each in read if each.keys]
+        return (
+            any("ttl" in history.columns for history in keyed)
+            or any(at.part.ended_keys for history in keyed for at in history.between(self._next, end))
+            or (plan.query.live and any(self._next <= time <= last for time, _, state in edges if not state & ALIVE))
+        )
 
     def _unkeyed_chunks(self, reader: Reader, end: int) -> Array:
         """Return the first time and the rows of each chunk to come of which every write goes to every key."""
