@@ -26,6 +26,7 @@ class VariableFacts:
     keys: int = 0  # it has at least this many keys; 0 for an unkeyed variable
     is_all_keyed: bool = False  # it is known to have no write without a key
     writers: frozenset[str] = field(default=frozenset(), compare=False)  # the nodes that have written it
+    is_from_before_horizon: bool = field(default=False, compare=False)  # retention has dropped some of its history
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,3 +35,4 @@ class Catalog:
     nodes: Mapping[str, frozenset[str]]  # for each log, the nodes that have opened it or written to it
     retired: frozenset[str] = frozenset()  # the nodes that have left NODES at some time
     bygone: frozenset[str] = frozenset()  # the nodes whose runs retention has all dropped
+    departed: frozenset[str] = frozenset()  # those of which it has left only the name, which a query may still use

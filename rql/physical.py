@@ -234,6 +234,7 @@ class Plan:
     query: Query  # without the clauses that its purpose ignores
     typer: Typer
     nodes: tuple[str, ...]  # those that the query sees, sorted
+    has_begun: bool  # its first write was made by a node that is not among them
     inputs: tuple[Input, ...]
     is_sparse: bool  # a key has room only for the nodes that have written it
     condition: Output  # WHEN, or those of its conjuncts that need no objects

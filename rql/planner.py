@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from dataclasses import replace
 
 from retroscope.rql.catalog import Catalog
@@ -13,6 +12,7 @@ from retroscope.rql.columns import columns_of
 from retroscope.rql.errors import QueryError, unknown
 from retroscope.rql.finishing import finishing
 from retroscope.rql.lowering import Lowering, input_of
+from retroscope.rql.nodes import seen_by
 from retroscope.rql.physical import FEW_NODES, MAX_STEPS_PER_CUT, Kind, Output, Plan, Purpose, Step, in_order, work
 from retroscope.rql.possibly.goals import named_nodes
 from retroscope.rql.possibly.methods import method_of
@@ -47,7 +47,7 @@ def make_plan(
     numbers, shown = _sunk_items(planner, typed, purpose)
     # A row refuses an item named "why", and the state panel does not.
     why = planner.why(query.when, "why" if purpose == "answer" else "") if explains else None
-    nodes = _nodes_of(typed, catalog)
+    nodes, has_begun = seen_by(typed, catalog)
     exprs = [rewrite(expr, typer, RULES[:1])[0] for expr in typed.exprs]
     timed, bounds = planner.timed(), age_bounds(exprs, query.variables, nodes)
     outputs = [each for each in (condition, residual, *numbers, *shown, why, *timed) if each]
@@ -68,6 +68,7 @@ def make_plan(
         query=query,
         typer=typer,
         nodes=nodes,
+        has_begun=has_begun,
         inputs=planner.inputs,
         is_sparse=is_sparse,
         condition=condition,
@@ -88,20 +89,6 @@ def make_plan(
         finishing=finishing(exprs[0], exprs[1:], catalog) if query.per_key else None,
         method=method,
     )
-
-
-def _nodes_of(query: Query, catalog: Catalog) -> tuple[str, ...]:
-    """AT LIVE NODES, leave out those that are alive at no time, as a fleet under ever new names has many.
-
-    One stays for each variable that they wrote, since a query has cuts from its first write on.
-    """
-    counts_runs = any(uses(expr, {"run"}) for expr in query.exprs)
-    bygone = catalog.bygone if query.live and not counts_runs else frozenset()
-    nodes = {node for log in query.logs for node in catalog.nodes[log] - bygone if node in query.nodes}
-    for variable in query.variables:
-        writers = sorted(catalog.variables[variable].writers & bygone)
-        nodes.update(itertools.islice((node for node in writers if node in query.nodes), 1))
-    return tuple(sorted(nodes))
 
 
 def _for_purpose(query: Query, purpose: Purpose) -> Query:

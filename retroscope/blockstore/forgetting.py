@@ -64,10 +64,12 @@ class Forgetting:
             expected={name: gap for name, gap in ledger.expected.items() if name in unheard},
         )
         gone = {node for node in self.departed if node not in nodes} - {run.node for run in runs.values()}
-        counts = Counter(ledger.forgotten_runs)
-        counts.update(run.node for name, run in ledger.runs.items() if name not in runs and not run.forked)
-        forgotten = {node: count for node, count in counts.items() if node not in gone}
-        return replace(kept, forgotten_runs=forgotten, retirements=tuple(self._retirements(kept, gone)))
+        counts, dropped = Counter(ledger.forgotten_runs), ledger.runs.keys() - runs.keys()
+        for name in dropped - ledger.counted:
+            counts[ledger.runs[name].node] += not ledger.runs[name].forked
+        counted = frozenset(dropped | (ledger.counted & runs.keys()))
+        retirements = tuple(self._retirements(kept, gone))
+        return replace(kept, forgotten_runs=dict(counts), counted=counted, retirements=retirements)
 
     def _is_current(self, name: str, run: Run) -> bool:
         return (

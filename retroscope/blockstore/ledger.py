@@ -157,6 +157,8 @@ class Ledger(Struct, frozen=True, omit_defaults=True):
     sent: dict[str, tuple[int, int]] = {}  # by run id: the first and last stamp of its tokens that were received
     expected: dict[str, Gap] = {}  # by run id: the gap that the run is for as long as none of its frames is stored
     retirements: tuple[Retirement, ...] = ()  # in order of time
+    # The runs that retention dropped last. A compaction beside it may bring them back, and they must count once.
+    counted: frozenset[str] = frozenset()
 
 
 def merge_ledgers(ledgers: Iterable[Ledger]) -> Ledger:
@@ -171,6 +173,7 @@ def merge_ledgers(ledgers: Iterable[Ledger]) -> Ledger:
         _merge_maps((ledger.sent for ledger in ledgers), lambda one, other: (min(*one, *other), max(*one, *other))),
         _merge_maps((ledger.expected for ledger in ledgers), hull),
         tuple(sorted({retirement for ledger in ledgers for retirement in ledger.retirements})),
+        frozenset().union(*(ledger.counted for ledger in ledgers)),
     )
 
 

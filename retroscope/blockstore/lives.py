@@ -25,15 +25,20 @@ def edges_of(ledger: Ledger, nodes: Container[str], *, now: int | None) -> list[
     edges = [Edge(EARLIEST, node, RUN * count) for node, count in ledger.forgotten_runs.items() if node in nodes]
     begun = defaultdict(int, ledger.forgotten_runs)
     spans = (
-        _Span(run.node, run.started, FOREVER if _goes_on(ledger, run, now) else _end_of(ledger, run), run.forked)
-        for run in ledger.runs.values()
+        _Span(
+            run.node,
+            run.started,
+            FOREVER if _goes_on(ledger, run, now) else _end_of(ledger, run),
+            not (run.forked or name in ledger.counted),
+        )
+        for name, run in ledger.runs.items()
         if run.node in nodes
     )
     for life in _lives(spans):
         node, last = life[0].node, max(span.last for span in life)
         for span in life:
-            begun[node] += not span.forked
-            if span is life[0] or not span.forked:
+            begun[node] += span.counts
+            if span is life[0] or span.counts:
                 edges.append(Edge(span.first, node, RUN * begun[node] + ALIVE))
         if last < FOREVER:
             edges.append(Edge(last + 1, node, RUN * begun[node]))
@@ -83,7 +88,7 @@ class _Span(NamedTuple):
     node: str
     first: int
     last: int
-    forked: bool
+    counts: bool  # for RUN
 
 
 def _goes_on(ledger: Ledger, run: Run, now: int | None) -> bool:

@@ -25,7 +25,7 @@ class Names:
             if log.text not in known:
                 raise self.missing(unknown("log", log.text, known), log)
         self.logs = tuple(dict.fromkeys(log.text for log in logs))
-        self.nodes = frozenset[str]().union(*(catalog.nodes.get(log, ()) for log in self.logs))
+        self.nodes = catalog.departed.union(*(catalog.nodes.get(log, ()) for log in self.logs))
         self.variables: dict[str, list[Var]] = {}
         for variable in sorted(variable for variable in catalog.variables if variable.log in self.logs):
             self.variables.setdefault(variable.name, []).append(variable)

@@ -5,17 +5,19 @@ import random
 import pytest
 
 from retrolog.frame import Loss
-from retroscope import QueryError
+from retroscope.blockstore.compaction import compact
 from retroscope.blockstore.forgetting import SILENT_RUNS_KEPT
 from retroscope.blockstore.writes import FOREVER
 from retroscope.workers.control import Control
 from retroscope.workers.live.watcher import Watcher
-from tests.support.fleet import Fleet, at
+from tests.support.fleet import Fleet, at, seconds_of
+from tests.support.stores import small_store
 
 DAY = 86_400
 X, V = "SELECT x FROM app", "SELECT v FROM app PER KEY WHEN COUNT(v) > 0"
 NODES = "SELECT NODES AS names, COUNT(x) AS set FROM app"
 QUERIES = [X, V, NODES, "SELECT y FROM app", f"{X} AT LIVE NODES", f"{V} AT LIVE NODES", f"{NODES} AT LIVE NODES"]
+QUERIES += ["SELECT COUNT(x) AS set FROM app AT NODES k*", 'SELECT RUN("keeper") AS runs, x FROM app']
 
 
 def ledger_of(fleet):
@@ -64,7 +66,7 @@ def test_a_node_in_doubt_keeps_only_the_run_that_lost_something_and_its_restart(
     assert (fleet.doubts(V, DAY + 1), fleet.doubts(X, DAY + 1)) == ([("silent", "a")], [])
 
 
-def test_retired_nodes_leave_no_trace_but_the_last_write_of_each_variable(tmp_path):
+def test_retired_nodes_leave_only_their_names_and_the_last_write_of_each_variable(tmp_path):
     fleet = Fleet(tmp_path)
     for number in range(10):
         run = fleet.run(f"n{number}", 20 * number)
@@ -76,10 +78,11 @@ def test_retired_nodes_leave_no_trace_but_the_last_write_of_each_variable(tmp_pa
     fleet.retain(DAY)
     ledger = ledger_of(fleet)
     assert [node.name for node in fleet.database.overview().nodes] == ["n9", "new"]
-    assert (list(ledger.forgotten_runs), [each.name for each in ledger.retirements]) == (["n9"], ["n9"])
+    assert [each.name for each in ledger.retirements] == ["n9"]
     assert (fleet.ask(NODES, DAY + 2).rows()[0]["names"], fleet.ask(V, DAY + 2).complete) == (["new"], True)
-    with pytest.raises(QueryError, match='unknown node "n0"'):
-        fleet.ask(f"{X} AT NODES n0", DAY + 2)
+    missing = 'SELECT RUN("n0") AS runs FROM app WHEN COUNT(x) = 0 AT NODES n0, n1'
+    assert [row["runs"] for row in fleet.ask(missing, DAY + 2).rows()] == [1]
+    assert fleet.ask(f"{X} WHEN COUNT(x) = 0 AT NODES n0", DAY + 2).cuts_matched == 1
 
 
 def test_a_node_that_ran_again_after_its_retirement_stays_in_nodes(tmp_path):
@@ -136,7 +139,37 @@ def test_live_nodes_leave_out_those_whose_runs_are_all_forgotten_until_they_retu
     )
     fleet.run("c", DAY + 1).send(DAY + 2, x=3)
     watcher = Watcher(fleet.store, live, Control(), now=at(DAY + 2))
-    assert list(watcher.advance(fleet.store.snapshot(), at(DAY + 2)))[-1].nodes == ("a", "c")
+    assert list(watcher.advance(fleet.store.snapshot(), at(DAY + 2)))[-1].nodes == ("c",)
     fleet.run("b", DAY + 3).close(DAY + 4, x=2)
     updates = watcher.advance(fleet.store.snapshot(), at(DAY + 30))
     assert [row["x"] for update in updates for row in update.rows if row["x"]] == [{"b": 2}]
+
+
+@pytest.mark.parametrize("nodes", ["", "AT LIVE NODES", "AT NODES a, old", "AT NODES EXCEPT old"])
+@pytest.mark.parametrize("is_retired", [False, True])
+def test_a_watch_goes_on_whole_when_another_node_is_forgotten(tmp_path, nodes, is_retired):
+    fleet, updates = Fleet(tmp_path), []
+    fleet.run("old", 0).close(1, x=0)
+    (run := fleet.run("a", 2)).send(20, x=0)
+    is_retired and fleet.database.retire("old")
+    run.send(30, x=0)
+    watcher = Watcher(fleet.store, f"{X} WHEN MAX(x) > 5 {nodes} EPISODES", Control(), now=at(30))
+    for second, x in [(31, 0), (40, 9), (1000, 9), (1002, 9), (1100, 0), (1200, 0)]:
+        run.send(second, x=x)
+        updates += watcher.advance(fleet.store.snapshot(), at(second))
+        second == 1000 and fleet.retain(500)
+    rows = [(seconds_of(row["start"]), seconds_of(row["end"])) for update in updates for row in update.rows]
+    assert (rows, updates[-1].warnings) == ([(40, None), (40, 1100)], [])
+
+
+def test_runs_that_a_rival_compaction_brings_back_count_once(tmp_path, monkeypatch):
+    fleet, runs = Fleet(tmp_path), 'SELECT RUN("a") AS runs, x FROM app'
+    for second in (0, 20, 40, 1000):
+        fleet.run("a", second).close(second + 1, x=second)
+    rival = small_store(tmp_path, 1000, fleet.store.clock)
+    publish = rival.publish
+    monkeypatch.setattr(rival, "publish", lambda *args: (fleet.retain(500), publish(*args)))
+    compact(rival)
+    assert (len(ledger_of(fleet).runs), fleet.ask(runs, 1050).rows()[0]["runs"]) == (4, 4)
+    fleet.retain(900)
+    assert (len(ledger_of(fleet).runs), fleet.ask(runs, 1050).rows()[0]["runs"]) == (1, 4)

@@ -52,7 +52,8 @@ def hides_new_runs(job: Job, old: Snapshot, new: Snapshot) -> bool:
     fresh = (run for name, run in after.runs.items() if name not in before.runs and run.started < after.horizon)
     if any(run.node in query.nodes and not run.logs.isdisjoint(query.logs) for run in fresh):
         return True
-    known = Counter(run.node for name, run in before.runs.items() if name not in after.runs and not run.forked)
+    dropped = (before.runs[name] for name in before.runs.keys() - after.runs.keys() - before.counted)
+    known = Counter(run.node for run in dropped if not run.forked)
     unknown = Counter(after.forgotten_runs) - Counter(before.forgotten_runs) - known
     nodes = job.plan.typer.catalog.nodes
     return any(node in query.nodes and node in nodes[log] for node in unknown for log in query.logs)

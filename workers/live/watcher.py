@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from retroscope.blockstore import coverage, vouching
@@ -13,7 +12,6 @@ from retroscope.blockstore.reader import Damage
 from retroscope.blockstore.snapshot import Snapshot
 from retroscope.blockstore.store import Store
 from retroscope.blockstore.writes import EARLIEST, FOREVER
-from retroscope.rql.catalog import Catalog
 from retroscope.rql.errors import UnknownName
 from retroscope.rql.times import format_time
 from retroscope.rql.tree import Episodes
@@ -23,11 +21,11 @@ from retroscope.workers.control import Control
 from retroscope.workers.gaps import describe, warnings_of
 from retroscope.workers.live.follower import Follower, Report, Swept
 from retroscope.workers.live.lateness import earliest_change, hides_new_runs
+from retroscope.workers.live.planning import plan_holds
 from retroscope.workers.live.position import Position, Reading, marks_of, unchanged_before
 from retroscope.workers.live.reported import KEPT_ROWS, Audit, Reported
 from retroscope.workers.live.revisions import revision_of
 from retroscope.workers.live.updates import MOST_REVISED_ROWS, Revision, Update
-from retroscope.workers.scan.catalog import catalog_of
 from retroscope.workers.schedule.job import Job, Request
 from retroscope.workers.sinks.gauges import Gauges
 from retroscope.workers.sinks.ordering import error_of
@@ -199,8 +197,7 @@ class Watcher:
         """Plan again if the catalog has changed, and read again if the past has."""
         before, old = self._job, self._snapshot
         job = before
-        catalog = self._store.notes.get(snapshot.manifests, lambda: catalog_of(snapshot), _size_bytes)
-        if job is None or _planned_from(job, job.plan.typer.catalog) != _planned_from(job, catalog):
+        if job is None or old is None or not plan_holds(job, old, snapshot):
             try:
                 job = Job(self._store, snapshot, self._request)
             except UnknownName as error:
@@ -354,18 +351,3 @@ def _floor(job: Job) -> int | None:
     if horizon is None or (reach is not None and job.whole.start - reach > horizon):
         return None
     return FOREVER if reach is None else horizon + reach
-
-
-def _size_bytes(catalog: Catalog) -> int:
-    return 100_000 + 300 * len(catalog.variables)  # with room for its name, which lists manifests
-
-
-def _planned_from(job: Job, catalog: Catalog) -> object:
-    """Return the part of a catalog that the job's plan rests on."""
-    query = job.plan.query
-    variables = {
-        variable: replace(facts, keys=min(facts.keys, 1)) if variable in query.variables else None
-        for variable, facts in catalog.variables.items()
-        if variable.log in query.logs
-    }
-    return variables, [catalog.nodes.get(log) for log in query.logs], catalog.retired, query.live and catalog.bygone

@@ -40,12 +40,13 @@ class Scan:
         settling = begin - 1 if plan.is_timed and begin > EARLIEST else None
         self._ticks = self._own_ticks = np.array(sorted({opening, settling} - {None}), np.int64)  # type: ignore[type-var]
         self._ticked = max(begin - 2, EARLIEST)
-        self._first_write = FOREVER
+        self._first_write = EARLIEST if plan.has_begun else FOREVER
         self._unsetter = Unsetter(plan) if plan.query.live else None
         self._changes = Changes()
         self._broadcaster = Broadcaster(plan) if plan.query.per_key else None
         self.spared = NONE_SPARED  # of the latest batch
-        self.unkeyed_later = 0  # at least so many writes without a key follow those that it is given next
+        # At least so many writes without a key follow those that it is given next. None if keys may finish meanwhile.
+        self.unkeyed_later: int | None = 0
         self._until = EARLIEST - 1
         self.set_edges([])
         self.edges = self._all_edges  # those since the batch before, up to the end of the latest
