@@ -157,7 +157,7 @@ def test_the_state_panel_has_the_items_of_the_witness(tmp_path):
         False,
         0,
     )
-    assert during["why"][-1]["witness"] == {"a": {"time": iso(1)}, "b": {"time": iso(12)}}
+    assert during["witness"]["nodes"] == [{"node": "a", "time": iso(1)}, {"node": "b", "time": iso(12)}]
 
 
 @pytest.mark.parametrize(("per", "shape"), [("PER KEY", ""), ("PER KEY", "EPISODES"), ("", "")])
