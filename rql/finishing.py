@@ -51,8 +51,8 @@ class Finishing(NamedTuple):
     forgets_nodes: bool  # it does not matter to any later cut which nodes had written the key
 
 
-def finishing(when: Expr, items: list[Expr], catalog: Catalog) -> Finishing | None:
-    """The expressions have their variables as generators."""
+def finishing(when: Expr, items: list[Expr], catalog: Catalog, skew_ns: int | None) -> Finishing | None:
+    """The expressions have their variables as generators. Under POSSIBLY a state may leave out a recent unset."""
     parts = [part for expr in (when, *items) for part in walk(expr)]
     keyed = {part for part in parts if isinstance(part, Var) and catalog.variables[part].keys}
     empty = _Assuming(lambda variable, _: variable in keyed, past_is_blank=False)
@@ -65,7 +65,12 @@ def finishing(when: Expr, items: list[Expr], catalog: Catalog) -> Finishing | No
         or any(empty.outcomes(value) != _ONLY_NULL for value in aged)
     ):
         return None
-    return Finishing(max(map(_rest_ns, (when, *items))), all(map(_ignores_idle_nodes, (when, *items))))
+    rest_ns = max(map(_rest_ns, (when, *items)))
+    if skew_ns and any(isinstance(part, Var) and not catalog.variables[part].is_all_keyed for part in parts):
+        if skew_ns == INFINITE_NS:
+            return None
+        rest_ns = skew_ns
+    return Finishing(rest_ns, all(map(_ignores_idle_nodes, (when, *items))))
 
 
 def _rest_ns(expr: Expr) -> int:

@@ -86,7 +86,7 @@ def make_plan(
         age_bounds=bounds,
         lives=lives,
         drops_retired=drops_retired,
-        finishing=finishing(exprs[0], exprs[1:], catalog) if query.per_key else None,
+        finishing=finishing(exprs[0], exprs[1:], catalog, query.skew_ns) if query.per_key else None,
         method=method,
     )
 

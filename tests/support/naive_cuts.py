@@ -95,7 +95,7 @@ class Cuts:
     def _rest_ns(self):
         """Ask the planner's proof whether keys finish. `_finishing_history` checks what follows from its answer."""
         when, *items = (rewrite(expr, Typer(self._catalog, per_key=True), RULES[:1])[0] for expr in self.query.exprs)
-        proof = finishing(when, items, self._catalog)
+        proof = finishing(when, items, self._catalog, self.query.skew_ns)
         return proof and proof.rest_ns
 
     def _finishing_history(self, key, rest_ns):

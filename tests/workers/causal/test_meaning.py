@@ -29,6 +29,14 @@ def test_a_race_within_the_skew_has_a_row_of_the_state_that_was_found(tmp_path):
     assert database.query(f"SELECT holds FROM app WHEN {TWO_HOLDERS}").rows() == []
 
 
+@pytest.mark.parametrize(("skew", "found"), [(", 2ms", []), (", 5ms", [12]), ("", [12])])
+@pytest.mark.parametrize("tail", ["", f'ON TIME "{iso(11)}" TO "{iso(20)}"'])
+def test_a_key_is_not_finished_while_its_unset_is_within_the_skew(tmp_path, skew, found, tail):
+    writes = [(1, "a", "holds", True, "k"), (10, "a", "holds", None, "k"), (12, "b", "fenced", True)]
+    when = f"POSSIBLY(COUNT(holds) > 0 AND COUNT(fenced) > 0{skew})"
+    assert in_ms(database_of(tmp_path, writes).query(f"SELECT holds FROM app PER KEY WHEN {when} {tail}")) == found
+
+
 @pytest.mark.parametrize(("skew", "found"), [(", 0s", []), (", 2ms", []), (", 2000001ns", [12]), ("", [12])])
 def test_a_write_as_old_as_the_skew_is_in_every_state(tmp_path, skew, found):
     assert in_ms(two_holders(database_of(tmp_path, HAND_OVER), skew)) == found
