@@ -42,11 +42,14 @@ class Order:
             if run.node in self._counts_until and (talks or not run.logs.isdisjoint(self._logs)):
                 by_node[run.node].append(run)
         for node, runs in by_node.items():
-            reach = EARLIEST
+            reach_of_any = reach_of_clients = EARLIEST
             for run in runs:
+                # Imported files are parts of one node's history, in the order of its own clock.
+                reach = reach_of_any if run.heard_at else reach_of_clients
                 if run.started <= (end := min(reach, run.last_seen, self._counts_until[node])):
                     yield Gap("overlap", run.started, end, node)
-                reach = max(reach, run.last_seen)
+                reach_of_any = max(reach_of_any, run.last_seen)
+                reach_of_clients = max(reach_of_clients, run.last_seen if run.heard_at else EARLIEST)
 
 
 def _last_sent(ledger: Ledger) -> dict[str, int]:

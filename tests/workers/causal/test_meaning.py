@@ -1,14 +1,18 @@
 """What POSSIBLY means, case by case, and when its answer is incomplete."""
 
+import json
+
 import numpy as np
 import pytest
 from msgspec.structs import replace
 
+import retroscope
 from retroscope import QueryError
 from retroscope.blockstore.compaction import compact
 from retroscope.blockstore.ledger import Gap, Ledger, Span
 from retroscope.blockstore.writes import Series, make_writes
 from retroscope.rql import physical
+from tests.support.command_line import run
 from tests.support.races import HAND_OVER, MS, TWO_HOLDERS, at, commit_run, database_of, in_ms, iso, run_of
 
 
@@ -171,10 +175,20 @@ def test_dropped_receipts_are_a_gap(tmp_path):
     ("logs", "messages", "is_gap"), [(["app"], [], True), ([], [], False), ([], [(1, "b", 2, "a")], True)]
 )
 def test_two_runs_of_a_node_at_once_are_a_gap_if_both_may_matter(tmp_path, logs, messages, is_gap):
-    runs = {"a": run_of("a"), "b": run_of("b"), "fork": run_of("a", 5, 8, logs, forked=True)}
+    runs = {"a": run_of("a"), "b": run_of("b"), "fork": run_of("a", 5, 8, logs, forked=True, heard_at=at(8))}
     database = database_of(tmp_path, HAND_OVER, messages, runs)
     assert causes(two_holders(database)) == [("overlap", "a")] * is_gap
     assert two_holders(database, tail=f'ON TIME "{iso(14)}"').complete
+
+
+def test_a_file_that_is_imported_again_after_it_has_grown_is_no_second_process(tmp_path):
+    path, store = tmp_path / "app.jsonl", tmp_path / "store"
+    for count in (3, 4):
+        rows = ({"time": iso(time), "node": node, "holds": holds} for time, node, _, holds in HAND_OVER[:count])
+        path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+        assert run("import", path, "--store", store).status == 0
+    result = two_holders(retroscope.open(store))
+    assert (in_ms(result.rows()), causes(result)) == ([12], [])
 
 
 def parity_run(nodes, steps):
