@@ -25,11 +25,13 @@ class ImportOptions:
     key: str | None = None
     variables: Mapping[str, str] = field(default_factory=dict)  # name to field; empty takes every other field
     patterns: Sequence[str] = ()  # with any, the files are plain text, and the named groups are the fields
-    node_name: str | None = None  # the node of all lines of plain text
+    node_name: str | None = None  # the node of all rows
     send: str | None = None  # the id of the message that the row sends, or a list of them
     receive: str | None = None
     clock: str | None = None  # the row's vector clock
     allow_missing_sends: bool = False  # a receipt whose send is in no file becomes a gap
+    node_from_file: bool = False  # each file's name is its `node_name`
+    skip_bad_lines: bool = False
 
     @property
     def links(self) -> dict[str, str]:
@@ -46,6 +48,7 @@ class Fields:
         self._given = {role: name for role, name in given.items() if name is not None}
         self.roles = dict(self._given)
         self.links = options.links
+        self.node_name = options.node_name  # with one, no field is the node
         self.absent: dict[str, str] = {}  # by role: why a field of messages is not here. Another file may have it
         self.chosen = options.variables
         self.names: dict[str, None] = {}  # the top-level fields seen so far, in order
@@ -65,7 +68,7 @@ class Fields:
                 place,
             )
         for role in USUAL_NAMES:
-            if role not in self._given:
+            if role not in self._given and not (role == "node" and self.node_name):
                 self._assign(role, place)
 
     def _assign(self, role: str, place: int | None) -> None:
@@ -100,15 +103,17 @@ class Fields:
 
     def needed(self) -> list[str]:
         """Return the roles that every row needs. A clock takes the place of the time in a file that has none."""
+        node = [] if self.node_name else ["node"]
         if "clock" not in self.roles:
-            return ["time", "node"]
-        return ["time"] * ("time" in self.roles) + ["node", "clock"]
+            return ["time", *node]
+        return ["time"] * ("time" in self.roles) + [*node, "clock"]
 
     def require_needed(self, present: Collection[str], place: int | None) -> None:
         for role in self.needed():
             if role not in self.roles:
                 usual = USUAL_NAMES[role]
-                advice = f"Name the one that holds the {role} with --{role} FIELD. {_hint(usual, present)}"
+                other = ", or give --node-name NAME or --node-from-file" * (role == "node")
+                advice = f"Name the one that holds the {role} with --{role} FIELD{other}. {_hint(usual, present)}"
                 raise BadFile(f"found no field called {' or '.join(usual)}. {advice}", place)
             _require(self.roles[role], f"--{role}", present, place)
 
@@ -126,7 +131,7 @@ def roles_among(names: Collection[str], options: ImportOptions) -> int:
     first = ("time", options.time) if options.clock is None else ("clock", options.clock)
     return sum(
         not folded.isdisjoint(USUAL_NAMES[role] if given is None else [_folded(given)])
-        for role, given in (first, ("node", options.node))
+        for role, given in [first, *[("node", options.node)] * (options.node_name is None)]
     )
 
 

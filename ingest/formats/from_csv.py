@@ -45,11 +45,12 @@ def read_csv(file: BinaryIO, rows: RowCollector, advance: Callable[[int], None])
 
 def _header(lines: Iterator[str], options: ImportOptions) -> Header:
     """Return the first line that names a time and a node, else the likeliest header."""
-    header = find_header(lines, lambda names: roles_among(names, options), wanted=2)
+    header = find_header(lines, lambda names: roles_among(names, options), wanted=1 if options.node_name else 2)
     if header is None:
         raise BadFile("the file has no header and no rows. Check that it was written in full")
     if not header.recognised and sum(map(bool, header.names)) == 1:
         advice = "Save it with a header, and cells separated by commas, semicolons, tabs or bars"
+        advice += ", or read a text log with --regex"
         raise BadFile(f"{show(header.names[0])} is not a row of column names. {advice}", header.line)
     return header
 

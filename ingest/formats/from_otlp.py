@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from retroscope.ingest.formats.errors import BadFile, cite, located, show
+from retroscope.ingest.formats.fields import ImportOptions
 from retroscope.ingest.formats.rows import Cells, Contents, RowCollector, python_values
 
 MAX_DOCUMENT_BYTES = 1 << 25
@@ -108,7 +109,7 @@ def read_otlp(file: BinaryIO, collector: RowCollector, advance: Callable[[int], 
     present = dict.fromkeys(_VARIABLES)
     batch: list[tuple[int, str, _Span, dict[str, Any]]] = []
     size_bytes = 0
-    for line, node, span, attributes in _spans(file, options.node, advance):
+    for line, node, span, attributes in _spans(file, options, advance):
         present.update({name: None for name in attributes if name in wanted or len(present) < _MOST_NAMES})
         chosen = {name: attributes[name] for name in wanted if name in attributes}
         batch.append(
@@ -126,16 +127,16 @@ def read_otlp(file: BinaryIO, collector: RowCollector, advance: Callable[[int], 
 
 
 def _spans(
-    file: BinaryIO, node_field: str | None, advance: Callable[[int], None]
+    file: BinaryIO, options: ImportOptions, advance: Callable[[int], None]
 ) -> Iterator[tuple[int, str, _Span, dict[str, msgspec.Raw]]]:
     """Yield each span with its line, its node, and its attributes over those of its resource."""
     for line, document in _documents(file):
         for group in document.resource_spans:
             resource = {each.key: each.value for each in group.resource.attributes} if group.resource else {}
-            node = None
+            node = options.node_name
             for scope in (*group.scope_spans, *group.instrumentation_library_spans):
                 for span in scope.spans:
-                    node = node or _node(resource, node_field, line)
+                    node = node or _node(resource, options.node, line)
                     yield line, node, span, resource | {each.key: each.value for each in span.attributes or ()}
         advance(file.tell())
 

@@ -23,7 +23,6 @@ from retroscope.ingest.formats.lines import BATCH_CHARACTERS, read_lines
 from retroscope.ingest.formats.rows import Contents, RowCollector, valid
 from retroscope.ingest.formats.text_cells import TextCollector, tidy
 
-_NODE = "node"  # the field that holds `node_name`
 _WHOLE = "retroscope_whole_match"
 MAX_PATTERN_LINES = 10
 _PIECES = re.compile(r"\\Q.*?(?:\\E|$)|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]\\])*\]|\n", re.DOTALL)
@@ -43,7 +42,7 @@ def fields_of(options: ImportOptions) -> Fields:
             blamed = f"--regex {show(pattern)}"
             fields.require_needed(names, None)
     except BadFile as fault:
-        advice = "A field is a group like (?P<time>...), and --node-name gives the node of lines that name none"
+        advice = "A field is a group like (?P<time>...)"
         raise BadInput(f"{blamed}: {str(fault).rstrip('.')}. {advice}".replace("?. ", "? ")) from None
     return fields
 
@@ -59,11 +58,11 @@ def _groups(pattern: str, options: ImportOptions) -> list[str]:
         raise BadInput(f"--regex {show(pattern)} names two groups alike. Give each form of line a --regex of its own")
     if _lines_in(pattern) > MAX_PATTERN_LINES:
         raise BadInput(f"--regex {show(pattern)} takes more than {MAX_PATTERN_LINES} lines. Shorten it")
-    if options.node_name is None:
-        return names
-    if _NODE in map(str.lower, names):
-        raise BadInput(f"--regex {show(pattern)} has a group for the node, so leave out --node-name")
-    return [_NODE, *names]
+    if options.node_name is not None and "node" in map(str.lower, names):
+        raise BadInput(
+            f"--regex {show(pattern)} has a group for the node, so leave out --node-name or --node-from-file"
+        )
+    return names
 
 
 def _lines_in(pattern: str) -> int:
@@ -86,8 +85,6 @@ def read_text(file: BinaryIO, rows: RowCollector, advance: Callable[[int], None]
         lines = lines[:count]
         matches.update({pattern: len(each) - each.null_count for pattern, each in found.items()})
         places, columns = _rows(found.values(), options)
-        if options.node_name is not None:
-            columns[_NODE] = pa.repeat(options.node_name, len(places))
         collector.add(places + lines_read + 1, columns)
         unmatched = np.setdiff1d(np.flatnonzero(valid(tidy(lines)) & ~inner), places)
         if len(unmatched):

@@ -9,11 +9,10 @@ from __future__ import annotations
 import codecs
 import hashlib
 import os
-import stat
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -28,7 +27,9 @@ from retroscope.ingest.formats.from_jsonl import read_jsonl
 from retroscope.ingest.formats.from_otlp import is_otlp, read_otlp
 from retroscope.ingest.formats.from_parquet import read_parquet
 from retroscope.ingest.formats.from_text import fields_of, read_text
+from retroscope.ingest.formats.inputs import STDIN, Input, find_input
 from retroscope.ingest.formats.logs import Logs, digest_of
+from retroscope.ingest.formats.names import Name, name_files
 from retroscope.ingest.formats.rows import Contents, ReadFile, RowCollector
 from retroscope.ingest.formats.scratch import Scratch, open_scratch
 from retroscope.ingest.formats.times import UNIT_NS
@@ -63,8 +64,15 @@ class _File:
     path: Path
     log: str
     digest: str
-    size_bytes: int
     reader: Reader
+    name: Name = field(compare=False)
+    content: Input = field(compare=False)
+    options: ImportOptions = field(compare=False)
+
+    @property
+    def rank(self) -> tuple[object, ...]:
+        """Orders files by name, and the rotated parts of one from the oldest."""
+        return Path(self.name.family).name, self.name.age, self.path.name, self.digest
 
     @property
     def place_word(self) -> str:
@@ -82,10 +90,12 @@ def import_files(
     What is stored does not depend on the order of `paths`. `progress` gets the bytes done and the bytes in all.
     """
     _check(options)
-    files = [_identify(Path(path), options) for path in paths]
-    ledger = store.snapshot().ledger
-    with open_scratch() as scratch:
-        read = _read_new(files, ledger.imports, options, scratch, progress or (lambda done_bytes, total_bytes: None))
+    given = [Path(path) for path in paths]
+    names = name_files(given, by_node=options.node_from_file)
+    with ExitStack() as copies, open_scratch() as scratch:
+        files = [_identify(path, name, options, copies) for path, name in zip(given, names, strict=True)]
+        ledger = store.snapshot().ledger
+        read = _read_new(files, ledger.imports, scratch, progress or (lambda done_bytes, total_bytes: None))
         reports = _store(store, read, options, ledger, scratch) if read else {}
     return [reports.pop(file, Imported(file.path, file.log, already_there=True)) for file in files]
 
@@ -94,11 +104,14 @@ def _store(
     store: Store, read: Mapping[_File, Contents], options: ImportOptions, stored: Ledger, scratch: Scratch
 ) -> dict[_File, Imported]:
     # Rotated files meet at one time, and there the file that began earlier holds the earlier rows.
-    files = sorted(read, key=lambda file: (read[file].earliest, read[file].latest, file.path.name, file.digest))
+    files = sorted(read, key=lambda file: (read[file].earliest, read[file].latest, *file.rank))
     for role in options.links:
         if all(role in contents.absent for contents in read.values()):
             raise BadInput(f"{_named(files[0].path)}: {read[files[0]].absent[role]}")
-    sources = [ReadFile(_named(file.path), file.place_word, file.log, file.digest, read[file]) for file in files]
+    sources = [
+        ReadFile(_named(file.path), file.place_word, file.log, file.digest, read[file], file.name.family)
+        for file in files
+    ]
     logs = Logs(sources, scratch, allow_missing_sends=options.allow_missing_sends)
     stored_runs = defaultdict[tuple[str, str], list[Run]](list)
     for run in stored.runs.values():
@@ -137,14 +150,14 @@ def _check(options: ImportOptions) -> None:
         _check_name(name, "variable", "--var NAME=FIELD")
     if options.node_name is not None:
         _check_name(options.node_name, "node", "--node-name NAME")
-        if options.node is not None or not options.patterns:
-            raise BadInput("--node-name needs --regex, and takes the place of --node")
+    if (options.node is not None) + (options.node_name is not None) + options.node_from_file > 1:
+        raise BadInput("give only one of --node, --node-name and --node-from-file")
     if options.links.keys() not in (set(), {"send", "receive"}, {"clock"}):
         raise BadInput("give both --send and --receive, or else --clock")
     if options.send is not None and options.send == options.receive:
         raise BadInput("--send and --receive need a field each. In plain text, give each its own --regex and group")
     if options.patterns:
-        fields_of(options)
+        fields_of(replace(options, node_name="a file's name") if options.node_from_file else options)
 
 
 def _check_name(name: str, kind: str, option: str) -> None:
@@ -153,20 +166,25 @@ def _check_name(name: str, kind: str, option: str) -> None:
         raise BadInput(f"{show(name)} cannot name a {kind}. Give a name in UTF-8 with {option}")
 
 
-def _identify(path: Path, options: ImportOptions) -> _File:
-    with _blaming(path):
-        status = path.stat()
-        if stat.S_ISDIR(status.st_mode):
-            raise BadFile("this is a folder. Name the files in it")
-        if not stat.S_ISREG(status.st_mode):
-            raise BadFile("this is not a regular file, and an import reads its input twice. Save it to a file first")
-        with path.open("rb") as content:
-            start = content.read(4096)
-            reader = read_otlp if is_otlp(start) else _READERS.get(path.suffix.lower()) or _reader_for(start)
-            content.seek(0)
-            content_digest = hashlib.file_digest(content, "sha256").hexdigest()
-    log = path.stem if options.log is None else options.log
+def _identify(path: Path, name: Name, options: ImportOptions, copies: ExitStack) -> _File:
+    is_nameless = path == STDIN or str(path).startswith(("/dev/fd/", "/dev/stdin", "/proc/self/fd/"))
+    log = options.log if options.log is not None else "stdin" if is_nameless else name.log
     _check_name(log, "log", "--log NAME")
+    if options.node_from_file:
+        if is_nameless:
+            raise BadInput("a pipe has no name for --node-from-file. Give --node-name NAME")
+        _check_name(name.node, "node", "--node-name NAME")
+        options = replace(options, node_name=name.node, node_from_file=False)
+    with _blaming(path):
+        content = find_input(path, copies)
+        with content.open() as plain:
+            start = plain.read(4096)
+            reader = read_otlp if is_otlp(start) else _READERS.get(name.extension) or _reader_for(start)
+            if reader is read_parquet and not plain.seekable():
+                raise BadFile("Parquet cannot be read from a compressed file. Decompress it first")
+            digest = hashlib.sha256(start)
+            while data := plain.read(1 << 18):
+                digest.update(data)
     reading: list[object] = [
         options.time,
         options.time_unit,
@@ -176,9 +194,11 @@ def _identify(path: Path, options: ImportOptions) -> _File:
     ]
     if options.patterns:
         reader, reading = read_text, [*reading, options.patterns, options.node_name]
+    elif options.node_name is not None:
+        reading.append(options.node_name)
     if options.links:
         reading.append(options.links)
-    return _File(path, log, digest_of(content_digest, log, *reading), status.st_size, reader)
+    return _File(path, log, digest_of(digest.hexdigest(), log, *reading), reader, name, content, options)
 
 
 def _reader_for(start: bytes) -> Reader:
@@ -190,27 +210,28 @@ def _reader_for(start: bytes) -> Reader:
 def _read_new(
     files: list[_File],
     stored: frozenset[str],
-    options: ImportOptions,
     scratch: Scratch,
     progress: Callable[[int, int], None],
 ) -> dict[_File, Contents]:
-    total_bytes = sum(file.size_bytes for file in files)
+    total_bytes = sum(file.content.size_bytes for file in files)
     done_bytes = runs = links = 0
-    seen = set(stored)
+    # The stored parts of a rotated file are read again with a new part, so that each node has one run through all.
+    grown = {file.name.family for file in files if file.digest not in stored}
+    seen = set(stored) - {file.digest for file in files if file.name.family in grown}
     read = {}
 
     def advance(file_bytes: int) -> None:
-        progress(done_bytes + min(file_bytes, file.size_bytes), total_bytes)
+        progress(done_bytes + min(file_bytes, file.content.size_bytes), total_bytes)
 
     # In order of name, so that which of two copies is read does not depend on how they were given.
-    for file in sorted(files, key=lambda file: file.path.name):
+    for file in sorted(files, key=lambda file: file.rank):
         if file.digest not in seen:
             seen.add(file.digest)
-            with _blaming(file.path, file.place_word), file.path.open("rb") as content:
-                read[file] = file.reader(content, RowCollector(options, scratch, runs, links), advance)
+            with _blaming(file.path, file.place_word), file.content.open() as content:
+                read[file] = file.reader(content, RowCollector(file.options, scratch, runs, links), advance)
             runs, links = runs + len(read[file].nodes), links + read[file].links.count
-        advance(file.size_bytes)
-        done_bytes += file.size_bytes
+        advance(file.content.size_bytes)
+        done_bytes += file.content.size_bytes
     return read
 
 
@@ -226,6 +247,8 @@ def _overlaps(log: str, lives: Mapping[str, tuple[int, int]], stored: Mapping[tu
 
 
 def _named(path: Path) -> str:
+    if path == STDIN:
+        return "standard input"
     return str(path) if str(path).isprintable() else repr(str(path))
 
 

@@ -50,7 +50,9 @@ class Logs:
         self._file_of = np.repeat(np.arange(len(files)), np.diff(self._starts))
         lanes = self._nodes.indices.to_numpy()
         is_linked = any(contents.links.count for contents in self._files)
-        self._run_of: Indices = lanes if is_linked else np.arange(len(lanes))
+        family_of = np.unique([file.family for file in files], return_inverse=True)[1]
+        runs = lanes if is_linked else family_of[self._file_of] * len(lanes) + lanes
+        self._run_of: Indices = np.unique(runs, return_inverse=True)[1]
         self._run_ids = self._name_runs()
         self._order = None
         if is_linked:

@@ -64,6 +64,7 @@ class ReadFile(NamedTuple):
     log: str
     digest: str
     contents: Contents
+    family: str = ""  # the same for the rotated parts of one file
 
 
 class RowCollector:
@@ -95,6 +96,8 @@ class RowCollector:
         `roles` has their time, node and key, and `links` Python values for the fields that tell their order.
         """
         time, node, key = (roles.get(role, pa.nulls(len(places), pa.string())) for role in ("time", "node", "key"))
+        if self.options.node_name is not None:
+            node = pa.repeat(self.options.node_name, len(places))
         linked = {role: np.array([cell is not None for cell in cells], np.bool_) for role, cells in links.items()}
         given = {"time": valid(time), "node": valid(node)} | linked
         needed = {role: given[role] for role in self.fields.needed()}

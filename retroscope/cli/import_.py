@@ -13,7 +13,7 @@ from retroscope.cli.stopping import signals_as_interrupts
 
 
 def import_(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE", help="JSON Lines, CSV, Parquet, OTLP or text files.")],
+    files: Annotated[list[Path], typer.Argument(metavar="FILE", help="JSON, CSV, Parquet, OTLP or text; - for stdin.")],
     store: StoreUrl,
     log: Annotated[str | None, typer.Option(metavar="NAME", help="The log. By default, the file's name.")] = None,
     time: Annotated[
@@ -33,9 +33,10 @@ def import_(
         list[str] | None,
         typer.Option(metavar="PATTERN", help="Read plain text, with the named groups as fields. May be repeated."),
     ] = None,
-    node_name: Annotated[
-        str | None, typer.Option(metavar="NAME", help="With --regex, the node of lines that name none.")
-    ] = None,
+    node_name: Annotated[str | None, typer.Option(metavar="NAME", help="The node of all rows.")] = None,
+    node_from_file: Annotated[
+        bool, typer.Option("--node-from-file", help="Take each file's name as the node of its rows.")
+    ] = False,
     send: Annotated[str | None, typer.Option(metavar="FIELD", help="The id of the message that the row sends.")] = None,
     receive: Annotated[
         str | None, typer.Option(metavar="FIELD", help="The id of the message that the row receives.")
@@ -64,7 +65,9 @@ def import_(
     if (log and redact(log) != log) or any(map(has_login, [node_name or "", *variables])):
         raise Refused("the names of logs, nodes and variables are stored, so none can be a URL with a login")
     options = ImportOptions(
-        log, time, time_unit, node, key, variables, regex or [], node_name, send, receive, clock, allow_missing_sends
+        *(log, time, time_unit, node, key, variables, regex or [], node_name, send, receive, clock),
+        allow_missing_sends=allow_missing_sends,
+        node_from_file=node_from_file,
     )
     with signals_as_interrupts(), ProgressBar(Screen(stderr=True), "Importing") as bar:
         reports = import_files(Store.open(store, create=True), files, options, bar.update)

@@ -184,8 +184,7 @@ def test_bad_options(importer, options, message):
 
 
 def test_paths_that_are_not_files(importer):
-    os.mkfifo(importer.folder / "pipe")
-    for name, message in [("absent", "absent: No such file"), (".", "a folder"), ("pipe", "not a regular file")]:
+    for name, message in [("absent", "absent: No such file"), (".", "a folder"), (os.devnull, "not a regular file")]:
         with pytest.raises(BadInput, match=message):
             import_files(importer.store, [importer.folder / name])
 
