@@ -42,10 +42,10 @@ class CausalOrder:
             remark = f"receipts have no send, so POSSIBLY is incomplete around them: {len(edges.orphans):,}"
             self.remarks.append((row, f"{remark}, the first at {where(row)}"))
 
-    def prepared(self, batch: Batch) -> Batch:
+    def prepared(self, batch: Batch, ids: Indices) -> Batch:
         """Add the row's `id`, the time that it was `given`, and the time as which it counts as `logged`."""
-        columns = {"id": batch["order"], "given": batch["time"], "time": batch["time"]}
-        at, found = _among(self._edges.reordered, batch["order"])
+        columns = {"id": ids, "given": batch["time"], "time": batch["time"]}
+        at, found = _among(self._edges.reordered, ids)
         for name, column in self._edges.columns.items():
             columns[name] = np.where(found, column[at], batch[name])
         return batch.with_columns(**columns, logged=columns["time"])

@@ -24,10 +24,11 @@ CELL_BYTES = 16  # and a write, beside its text or packed value
 
 @dataclass(frozen=True)
 class Batch:
-    """`rows` has the columns `time`, `order`, `source`, `size` and perhaps `key`.
+    """`rows` has the columns `time`, `order`, `source`, `size` and perhaps `key` and `fine`.
 
-    `order` is unique, and ranks the rows of one time. `source` numbers a node of a file. `size` is about the bytes
-    that the row and its writes take when every text is spelled out.
+    `order` is unique, and ranks the rows of one time. `fine` has the digits of the time past the nanosecond.
+    `source` numbers a node of a file. `size` is about the bytes that the row and its writes take when every text
+    is spelled out.
 
     Each table of `cells` has a line for each write, in any order: its `row`, the number of its `variable`, and some
     value columns of `blockstore.writes.SCHEMA`. No two tables have the same columns.

@@ -1,4 +1,4 @@
-"""One type for a whole CSV column: integers, floats, booleans or text."""
+"""One type for a whole column of text cells: integers, floats, booleans or text."""
 
 from __future__ import annotations
 
@@ -9,14 +9,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from retroscope.ingest.formats.batch import Indices
-from retroscope.ingest.formats.errors import BadCell, first_fault, refuse
-from retroscope.ingest.formats.rows import TOO_BIG
+from retroscope.ingest.formats.errors import TOO_BIG, BadCell, first_fault, refuse, show
 
 # No leading zero: 007 is an id.
 _INT = r"[-+]?(0|[1-9]\d*)"
 _FLOAT = rf"({_INT}(\.\d*)?|[-+]?\.\d+)(e[-+]?\d+)?"
+_HEX = "0x0*[0-7]?[0-9a-f]{1,15}"  # as far as a signed integer goes
+_WIDE_HEX = "0x[0-9a-f]+"
 _NOT_FINITE = r"[-+]?(nan|inf|infinity)"
 _BOOL = "true|false"
+_YES, _NO = "true|t|yes|y|on|1", "false|f|no|n|off|0"
+_WHOLE = r"[-+−]?\d+([.,]0*)?"
 _DECIMAL_COMMA = rf"{_INT},\d+(e[-+]?\d+)?"
 _GROUPED = r"[-+]?[1-9]\d{0,2}([,' \x{a0}\x{202f}’]\d{3})+([.,]\d+)?|[-+]?[1-9]\d{0,2}(\.\d{3})+,\d+"
 _ONE_GROUP = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
@@ -27,7 +30,18 @@ _EXACT_IN_FLOAT = 2**53
 _SHORT_INT = r"[-+]?(0|[1-9]\d{0,14})"
 _DRESSED = f"{_DECIMAL_COMMA}|{_GROUPED}|{_ACCOUNTING}|{_OTHER_DIGITS}"
 # A cell is of the first form that it matches, or of one more if it matches none.
-_FORMS = (_SHORT_INT, _INT, _ONE_GROUP, _FLOAT, _DECIMAL_COMMA, _BOOL, _NOT_FINITE, _DRESSED, _NO_VALUE)
+_FORMS: tuple[str, ...] = (
+    _SHORT_INT,
+    _INT,
+    _ONE_GROUP,
+    _FLOAT,
+    _DECIMAL_COMMA,
+    _BOOL,
+    _NOT_FINITE,
+    _DRESSED,
+    _NO_VALUE,
+)
+_FORMS += (_HEX, _WIDE_HEX)
 SHAPES = 3 * (len(_FORMS) + 1)
 
 
@@ -42,9 +56,13 @@ def type_column(texts: pa.Array, separator: str) -> Typed:
     Numbers in another dress are refused, since as text they would equal no number and a check would pass in silence.
     """
     cells = pc.replace_substring(texts, "−", "-")
-    if _all(_match(cells, _INT)):
-        refuse(_beyond(cells, 2**63 - 1, 2**63), cells, TOO_BIG)
+    hexadecimal = _match(cells, _HEX)
+    if _all(pc.or_(_match(cells, _INT), hexadecimal)):
+        refuse(pc.and_not(_beyond(cells, 2**63 - 1, 2**63), hexadecimal), cells, TOO_BIG)
         return Typed("int")
+    if _all(_match(cells, f"{_INT}|{_WIDE_HEX}")):
+        wide = pc.and_not(_match(cells, _WIDE_HEX), hexadecimal)
+        return Typed("text", first_fault(wide, cells, "does not fit an integer, so the whole column was read as text"))
     booleans = _match(cells, _BOOL)
     if _all(booleans):
         return Typed("bool")
@@ -58,13 +76,15 @@ def type_column(texts: pa.Array, separator: str) -> Typed:
         doubt = first_fault(_match(cells, _DECIMAL_COMMA), cells, "was read with a decimal comma")
         _check_floats(pc.replace_substring(cells, ",", "."))
         return Typed("float", doubt)
+    if _any(hexadecimal) and _all(pc.invert(pc.and_not(numbers, _match(cells, _INT)))):
+        plain = numbers = pc.or_(numbers, hexadecimal)
     odd = pc.invert(plain)
     dressed = _match(cells, _DRESSED)
     if _all(pc.or_(plain, pc.or_(dressed, _match(cells, _NO_VALUE)))):
         refuse(dressed, texts, "is not a plain number. Write it like -1234.5: a decimal point, and no grouping")
         if _any(plain):
             among = "numbers" if _any(numbers) else "booleans"
-            refuse(odd, texts, f"stands among {among}. Leave the cell empty if the row has no value for it")
+            refuse(odd, texts, f"stands among {among}. If it means no value, give it to --null. Or give --type")
     kind = "a number" if _any(numbers) else "a boolean"
     doubt = first_fault(odd, texts, f"is not {kind}, so the whole column was read as text") if _any(plain) else None
     return Typed("text", doubt)
@@ -104,13 +124,63 @@ def convert(texts: pa.Array, kind: str) -> pa.Array:
         return _match(texts, "true")
     cells = pc.replace_substring(texts, "−", "-")
     if kind == "int":
-        return pc.ascii_ltrim(cells, "+").cast(pa.int64())
+        # Arrow reads hexadecimal too, but no more than 16 digits of it.
+        return pc.replace_substring_regex(cells, r"^\+|^(0[xX])0*(.)", r"\1\2").cast(pa.int64())
     return pc.replace_substring(cells, ",", ".").cast(pa.float64())
+
+
+def convert_as(texts: pa.Array, kind: str, separator: str) -> pa.Array:
+    """Turn cells into the integers, floats or booleans that --type asks for, or raise `BadCell`. Nulls stay."""
+    cells = pc.replace_substring(pc.utf8_trim_whitespace(texts), "−", "-")
+    advice = "Correct it, or change --type. If it means no value, give it to --null"
+    if kind == "bool":
+        refuse(pc.invert(_match(cells, f"{_YES}|{_NO}")), texts, f"is not a boolean. {advice}")
+        return _match(cells, _YES)
+    if kind == "int":
+        cells = pc.replace_substring_regex(cells, r"^([-+]?)0*(\d+)(?:\.0*)?$", r"\1\2")
+        refuse(pc.invert(_match(cells, f"{_INT}|{_WIDE_HEX}")), texts, f"is not an integer. {advice}")
+        refuse(pc.and_not(_beyond(cells, 2**63 - 1, 2**63), _match(cells, _HEX)), texts, TOO_BIG)
+        return convert(cells, kind)
+    if separator == ";":
+        cells = pc.replace_substring(cells, ",", ".")
+    cells = pc.replace_substring_regex(cells, r"^([-+]?)0+(\d)", r"\1\2")
+    refuse(pc.invert(_match(cells, f"{_FLOAT}|{_NOT_FINITE}")), texts, f"is not a number like -1234.5. {advice}")
+    floats = convert(cells, kind)
+    refuse(pc.and_not(pc.is_inf(floats), _match(cells, _NOT_FINITE)), texts, f"is too large for a float. {advice}")
+    return floats
+
+
+def merged_spellings(texts: pa.Array, kind: str) -> BadCell | None:
+    """Find a cell that would equal an earlier one which is written differently.
+
+    Floats are refused, since 3.1 and 3.10 may be versions. Other pairs, like 1 and 1.0, are returned as a doubt.
+    """
+    doubt = None
+    firsts: dict[object, str] = {}
+    for index, (text, value) in enumerate(zip(texts.to_pylist(), convert(texts, kind).to_pylist(), strict=True)):
+        if (first := firsts.setdefault(value, text)) != text:
+            both = f"{show(text)} and {show(first)}"
+            if kind == "float" and not _all(_match(pa.array([first, text]), _WHOLE)):
+                advice = "Keep them apart with --type NAME=text, or allow it with --type NAME=float"
+                raise BadCell(f"{both} would be the same number. {advice}", index)
+            doubt = doubt or BadCell(f"{both} were read as the same value; --type NAME=text keeps them apart", index)
+    return doubt
+
+
+def may_merge(texts: pa.Array) -> bool:
+    """Tell whether some floats are padded with zeros and others are not as long, so that two may be equal."""
+    fractions = pc.struct_field(pc.extract_regex(texts, r"[.,](?P<digits>\d+)$"), "digits").drop_null()
+    return _any(_match(fractions, r"\d+0")) and len(pc.binary_length(fractions).unique()) > 1
+
+
+def could_be_typed(texts: pa.Array) -> pa.Array:
+    """Mark the cells that are numbers or booleans."""
+    return _match(pc.replace_substring(texts, "−", "-"), f"{_FLOAT}|{_DECIMAL_COMMA}|{_HEX}|{_BOOL}")
 
 
 def spell_numbers(texts: pa.Array) -> bool:
     """Tell whether every text would be a number in a CSV cell."""
-    return _all(_match(texts, _FLOAT))
+    return _all(_match(texts, f"{_FLOAT}|{_HEX}"))
 
 
 def _has_decimal_commas(cells: pa.Array) -> bool:
@@ -127,10 +197,10 @@ def _doubt_points(cells: pa.Array) -> BadCell | None:
 
 def _check_floats(cells: pa.Array) -> None:
     rounded = pc.and_(_match(cells, _INT), _beyond(cells, _EXACT_IN_FLOAT, _EXACT_IN_FLOAT))
-    refuse(rounded, cells, "would be rounded in a column of floats. Add .0 to allow that, or use JSON Lines")
+    refuse(rounded, cells, "would be rounded in a column of floats. Allow it with --type NAME=float")
     floats = cells.cast(pa.float64())
     overflowed = pc.and_not(pc.is_inf(floats), _match(cells, _NOT_FINITE))
-    refuse(overflowed, cells, "is too large for a float. Correct it, or use JSON Lines to store it as text")
+    refuse(overflowed, cells, "is too large for a float. Correct it, or give --type NAME=text")
 
 
 def _beyond(integers: pa.Array, above: int, below: int) -> pa.Array:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 # Not every error of Arrow's, since a lack of memory is one too.
 CANNOT_CAST = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError)
+TOO_BIG = "does not fit a 64-bit integer, and is never rounded. Store it as text with --type NAME=text"
 _SHOWN_CHARACTERS = 60
 _CITED_CHARACTERS = 160
 

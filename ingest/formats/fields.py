@@ -7,9 +7,10 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from retroscope.ingest.formats.colours import without_colour
 from retroscope.ingest.formats.errors import BadFile, show
 
-USUAL_NAMES = {"time": ("time", "timestamp", "ts"), "node": ("node", "host"), "key": ("key",)}
+USUAL_NAMES = {"time": ("time", "timestamp", "ts"), "node": ("node", "host"), "key": ("key",), "date": ("date",)}
 MAX_VARIABLES = 10_000
 _LISTED_FIELDS = 12
 
@@ -32,6 +33,21 @@ class ImportOptions:
     allow_missing_sends: bool = False  # a receipt whose send is in no file becomes a gap
     node_from_file: bool = False  # each file's name is its `node_name`
     skip_bad_lines: bool = False
+    date: str | None = None  # the field with the day, where `time` has only the time of day
+    time_format: str | None = None  # as for `strptime`
+    zone: str | None = None  # of times that name none
+    year: int | None = None  # of a file's first row, where times name none
+    time_from_line: bool = False
+    no_key: bool = False  # a field called key is a variable like any other
+    types: Mapping[str, str] = field(default_factory=dict)  # by variable: int, float, bool or text
+    nulls: Sequence[str] = ()  # texts that unset their variable
+
+    @property
+    def readings(self) -> dict[str, object]:
+        """Those options for reading times and values that are given."""
+        names = "date", "time_format", "zone", "year", "time_from_line", "no_key"
+        given = {name: getattr(self, name) for name in names} | {"types": sorted(self.types.items())}
+        return {name: value for name, value in (given | {"nulls": sorted(self.nulls)}).items() if value}
 
     @property
     def links(self) -> dict[str, str]:
@@ -41,11 +57,19 @@ class ImportOptions:
 
 
 class Fields:
-    """The roles of one file's fields. A role that no option gives goes to the first usual name that is seen."""
+    """The roles of one file's fields. A role that no option gives goes to the one field with a usual name for it.
+
+    A guessed `date` is a variable as well, until the times turn out to need it.
+    """
 
     def __init__(self, options: ImportOptions) -> None:
-        given = {"time": options.time, "node": options.node, "key": options.key} | options.links
-        self._given = {role: name for role, name in given.items() if name is not None}
+        given = {"time": options.time, "node": options.node, "key": options.key, "date": options.date}
+        self._given = {role: name for role, name in (given | options.links).items() if name is not None}
+        unwanted = {"key": options.no_key, "time": options.time_from_line, "date": options.time_from_line}
+        unwanted["node"] = options.node_name is not None
+        self._guessed = [role for role in USUAL_NAMES if role not in self._given and not unwanted.get(role)]
+        self._needs_time = not options.time_from_line
+        self.joins_date = options.date is not None
         self.roles = dict(self._given)
         self.links = options.links
         self.node_name = options.node_name  # with one, no field is the node
@@ -67,31 +91,49 @@ class Fields:
                 "from the field names into a key field",
                 place,
             )
-        for role in USUAL_NAMES:
-            if role not in self._given and not (role == "node" and self.node_name):
-                self._assign(role, place)
+        for role in self._guessed:
+            self._assign(role, place)
 
     def _assign(self, role: str, place: int | None) -> None:
+        found = [name for name in self._usual if _folded(name) in USUAL_NAMES[role]]
+        found = [name for name in found if name not in self._given.values()]
         # `--var key=key` asks for a variable; a time or a node is needed whatever else the field is used for.
-        taken = {*self._given.values(), *(self.chosen.values() if role == "key" else ())}
-        for usual in [_folded(self.roles[role])] if role in self.roles else USUAL_NAMES[role]:
-            found = [name for name in self._usual if _folded(name) == usual and name not in taken]
-            if len(found) > 1:
-                both = f"both {show(found[0])} and {show(found[1])}"
-                raise BadFile(f"{both} could be the {role}. Spell them alike, or choose one with --{role}", place)
-            if found:
-                self.roles[role] = found[0]
-                return
+        if role == "key":
+            found = [name for name in found if name not in self.chosen.values()]
+        if role == "date":
+            found = found[:1]
+        if len(found) > 1:
+            both = f"both {show(found[0])} and {show(found[1])}"
+            raise BadFile(f"{both} could be the {role}. Choose one with --{role} FIELD", place)
+        if found:
+            self.roles[role] = found[0]
+
+    def is_guessed(self, role: str) -> bool:
+        return role in self.roles and role not in self._given
 
     def variables(self) -> Mapping[str, str]:
         """Map each variable to its field."""
-        return self.chosen or {name: name for name in self.names if name not in self.roles.values()}
+        taken = {name for role, name in self.roles.items() if role != "date" or self.joins_date}
+        return self.chosen or {name: name for name in self.names if name not in taken}
+
+    def described(self) -> str:
+        """Say which fields are the time, the node and the key."""
+        fields = {role: show(name) for role, name in self.roles.items()}
+        if self.joins_date:
+            fields["time"] = f"{fields['date']} and {fields['time']}"
+        if not self._needs_time:
+            fields["time"] = "the line's number"
+        if self.node_name:
+            fields["node"] = f"the name {show(self.node_name)}"
+        return ", ".join(
+            f"{role} from {fields[role]}" if role in fields else f"no {role} field" for role in ("time", "node", "key")
+        )
 
     def require(self, present: Collection[str], place: int | None = None) -> None:
         """Refuse a file that lacks a time, a node or a field that an option names. `present` are its fields."""
         self.require_needed(present, place)
-        if "key" in self._given:
-            _require(self._given["key"], "--key", present, place)
+        for role in filter(self._given.__contains__, ("key", "date")):
+            _require(self._given[role], f"--{role}", present, place)
         for role, name in self.links.items():
             if name not in present:
                 self.absent[role] = _not_found(name, f"--{role}", present)
@@ -105,7 +147,7 @@ class Fields:
         """Return the roles that every row needs. A clock takes the place of the time in a file that has none."""
         node = [] if self.node_name else ["node"]
         if "clock" not in self.roles:
-            return ["time", *node]
+            return ["time"] * self._needs_time + node
         return ["time"] * ("time" in self.roles) + [*node, "clock"]
 
     def require_needed(self, present: Collection[str], place: int | None) -> None:
@@ -130,7 +172,8 @@ def roles_among(names: Collection[str], options: ImportOptions) -> int:
     folded = set(map(_folded, names))
     first = ("time", options.time) if options.clock is None else ("clock", options.clock)
     return sum(
-        not folded.isdisjoint(USUAL_NAMES[role] if given is None else [_folded(given)])
+        (role == "time" and options.time_from_line)
+        or not folded.isdisjoint(USUAL_NAMES[role] if given is None else [_folded(given)])
         for role, given in [first, *[("node", options.node)] * (options.node_name is None)]
     )
 
@@ -145,7 +188,7 @@ def _not_found(name: str, option: str, present: Collection[str]) -> str:
 
 
 def _folded(name: str) -> str:
-    return name.strip().lower()
+    return without_colour(name).strip().lower()
 
 
 def _hint(wanted: Iterable[str], present: Collection[str]) -> str:

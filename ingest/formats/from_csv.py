@@ -27,6 +27,7 @@ def read_csv(file: BinaryIO, rows: RowCollector, advance: Callable[[int], None])
     fields.see(filter(None, header.names), header.line)
     fields.require(fields.names, header.line)
     fields.refuse_repeats(header.names, header.line)
+    rows.separator = header.separator
     read = {*fields.roles.values(), *fields.variables().values()}
     nameless = [not name for name in header.names]
     unnamed: set[int] = set()
@@ -40,7 +41,7 @@ def read_csv(file: BinaryIO, rows: RowCollector, advance: Callable[[int], None])
             unnamed.update(at for at, cell in itertools.chain.from_iterable(skipped) if cell.strip())
     notes = [f"the header is line {header.line}; what stands above it was skipped"] * (header.line > 1)
     notes.extend(f"column {at} has no name and was skipped" for at in sorted(unnamed) if not fields.chosen)
-    return collector.finish(notes, header.separator)
+    return collector.finish(notes)
 
 
 def _header(lines: Iterator[str], options: ImportOptions) -> Header:

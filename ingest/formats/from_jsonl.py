@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, BinaryIO
 
 import msgspec
@@ -46,20 +46,21 @@ def read_jsonl(file: BinaryIO, collector: RowCollector, advance: Callable[[int],
                 with located(places, path):
                     roles[role] = _as_text(found[path], lines, path, role)
         try:
-            collector.add(places, roles, written := _written(records, found, fields, places), links)
+            written = _written(records, found, fields, places, lines, collector.options.types)
+            collector.add(places, roles, written, links)
         except BadFile:
             # A time or node that no row has had so far is likelier a wrong option than a bad row.
             fields.require_needed({**fields.names, **present}, numbers[0])
             raise
         for name, cells in written.items():
-            if "text" in cells.values and quoted.get(name, "") is not None:
+            if "text" in cells.values and name not in collector.options.types and quoted.get(name, "") is not None:
                 texts = cells.values["text"].dictionary
                 quoted[name] = quoted.get(name, show(texts[0].as_py())) if spell_numbers(texts) else None
     if fields.names:
         fields.require({**fields.names, **present})
     contents = collector.finish("line")
     for name in filter(quoted.get, contents.variables):
-        contents.notes.append(f"{show(name)} has numbers in quotes, like {quoted[name]}; they stay text")
+        contents.notes.append(f"{show(name)} has numbers in quotes, like {quoted[name]}; they stay text without --type")
     return contents
 
 
@@ -131,6 +132,8 @@ def _paths(records: Iterable[Record]) -> Iterator[str]:
 
 def _as_text(column: list[Any], lines: list[str], path: str, role: str) -> pa.Array:
     """Give a time, node or key as the text that the file has for it."""
+    if role == "date":  # a field of that name may hold anything, and be just a variable
+        column = [value if type(value) in (str, int) else None for value in column]
     kinds = set(map(type, column))
     if wrong := kinds & {bool, list, dict}:
         index = next(at for at, value in enumerate(column) if type(value) in wrong)
@@ -143,7 +146,14 @@ def _as_text(column: list[Any], lines: list[str], path: str, role: str) -> pa.Ar
     return pa.array(column, pa.string())
 
 
-def _written(records: list[Record], found: dict[str, list[Any]], fields: Fields, places: Indices) -> dict[str, Cells]:
+def _written(
+    records: list[Record],
+    found: dict[str, list[Any]],
+    fields: Fields,
+    places: Indices,
+    lines: list[str],
+    types: Mapping[str, str],
+) -> dict[str, Cells]:
     rows: defaultdict[str, list[int]] = defaultdict(list)
     values: defaultdict[str, list[Any]] = defaultdict(list)
     for name, path in fields.chosen.items():
@@ -158,6 +168,11 @@ def _written(records: list[Record], found: dict[str, list[Any]], fields: Fields,
                     values[name].append(value)
     written = {}
     for name in rows:
+        if types.get(name) in ("text", "float"):  # from the digits as written, which may not fit an integer
+            if float in map(type, values[name]):
+                as_written = [_decode_as_written(lines[row]) for row in rows[name]]
+                values[name] = _column(as_written, fields.chosen.get(name, name))
+            values[name] = [str(value) if type(value) is int else value for value in values[name]]
         with located(places[rows[name]], fields.chosen.get(name, name)):
             written[name] = Cells(np.array(rows[name], np.int32), python_values(values[name]))
     return written

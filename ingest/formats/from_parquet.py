@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 
 from retroscope.blockstore.writes import FOREVER, LABEL, without_unused_labels
 from retroscope.ingest.formats.batch import Indices
-from retroscope.ingest.formats.errors import CANNOT_CAST, BadCell, BadFile, cite, located, refuse, show
+from retroscope.ingest.formats.errors import CANNOT_CAST, TOO_BIG, BadCell, BadFile, cite, located, refuse, show
 from retroscope.ingest.formats.parquet_batches import ParquetBatches
-from retroscope.ingest.formats.rows import TOO_BIG, Cells, Contents, RowCollector, python_values, valid
+from retroscope.ingest.formats.rows import Cells, Contents, RowCollector, python_values, valid
 from retroscope.ingest.formats.times import UNIT_NS
 
 # Arrow passes on as text the failures to allocate that happen inside Parquet's reader and its codecs.
@@ -56,7 +56,7 @@ def _read(
                 if role in fields.links:
                     links[role] = _python_cells(column)
                 else:
-                    roles[role] = column if role == "time" else _labels(column, role)
+                    roles[role] = column if role in ("time", "date") else _labels(column, role)
         for name, field in variables.items():
             written[name] = _cells(_column(batch, paths[field]), places, field)
         collector.add(places, roles, written, links)

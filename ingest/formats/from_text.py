@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from retroscope.ingest.formats.batch import Indices
+from retroscope.ingest.formats.colours import names_escape, without_colours
 from retroscope.ingest.formats.errors import BadFile, BadInput, show
 from retroscope.ingest.formats.fields import Fields, ImportOptions
 from retroscope.ingest.formats.lines import BATCH_CHARACTERS, read_lines
@@ -80,6 +81,7 @@ def read_text(file: BinaryIO, rows: RowCollector, advance: Callable[[int], None]
     matches = Counter(dict.fromkeys(options.patterns, 0))
     lines_read = skipped = first_skipped = taken = 0
     for lines, count in _batches(read_lines(file, advance), max(map(_lines_in, matches)) - 1):
+        lines = lines if any(map(names_escape, matches)) else without_colours(lines)
         found = {pattern: _matches(lines, count, pattern) for pattern in matches}
         found, inner, taken = _apart(found, count, taken)
         lines = lines[:count]

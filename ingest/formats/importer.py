@@ -20,6 +20,7 @@ from retroscope.blockstore.block import Block
 from retroscope.blockstore.files import StoreError
 from retroscope.blockstore.ledger import Ledger, Run
 from retroscope.blockstore.store import Store
+from retroscope.ingest.formats.declared import check_types
 from retroscope.ingest.formats.errors import BadFile, BadInput, show
 from retroscope.ingest.formats.fields import ImportOptions
 from retroscope.ingest.formats.from_csv import read_csv
@@ -32,7 +33,8 @@ from retroscope.ingest.formats.logs import Logs, digest_of
 from retroscope.ingest.formats.names import Name, name_files
 from retroscope.ingest.formats.rows import Contents, ReadFile, RowCollector
 from retroscope.ingest.formats.scratch import Scratch, open_scratch
-from retroscope.ingest.formats.times import UNIT_NS
+from retroscope.ingest.formats.timeline import Timeline
+from retroscope.ingest.formats.times import check_time_options
 
 Reader = Callable[[BinaryIO, RowCollector, Callable[[int], None]], Contents]
 _READERS: dict[str, Reader] = {
@@ -57,6 +59,7 @@ class Imported:
     variables: tuple[str, ...] = ()
     already_there: bool = False
     notes: tuple[str, ...] = ()  # what was assumed, skipped or moved
+    roles: str = ""  # which fields were taken as the time, the node and the key
 
 
 @dataclass(frozen=True)
@@ -126,7 +129,8 @@ def _store(
             contents, lives = read[file], logs.lifetimes(number)
             notes = (*contents.notes, *logs.notes(number), *_overlaps(file.log, lives, stored_runs))
             names = tuple(sorted(lives)), tuple(sorted(contents.variables))
-            reports[file] = Imported(file.path, file.log, contents.rows, contents.events, *names, notes=notes)
+            counts = contents.rows, contents.events
+            reports[file] = Imported(file.path, file.log, *counts, *names, notes=notes, roles=contents.roles)
         ledger = logs.ledger()
     _publish(store, blocks, ledger)
     return reports
@@ -144,8 +148,10 @@ def _publish(store: Store, blocks: Sequence[Block], ledger: Ledger) -> None:
 
 
 def _check(options: ImportOptions) -> None:
-    if options.time_unit is not None and options.time_unit not in UNIT_NS:
-        raise BadInput(f"{show(options.time_unit)} is not a time unit. Use --time-unit s, ms, us or ns")
+    check_time_options(options)
+    check_types(options.types)
+    if options.no_key and options.key is not None:
+        raise BadInput("--no-key takes the place of --key")
     for name in options.variables:
         _check_name(name, "variable", "--var NAME=FIELD")
     if options.node_name is not None:
@@ -198,6 +204,8 @@ def _identify(path: Path, name: Name, options: ImportOptions, copies: ExitStack)
         reading.append(options.node_name)
     if options.links:
         reading.append(options.links)
+    if options.readings:
+        reading.append(options.readings)
     return _File(path, log, digest_of(digest.hexdigest(), log, *reading), reader, name, content, options)
 
 
@@ -219,6 +227,7 @@ def _read_new(
     grown = {file.name.family for file in files if file.digest not in stored}
     seen = set(stored) - {file.digest for file in files if file.name.family in grown}
     read = {}
+    timelines: dict[str, Timeline] = {}  # by family: that of its last part
 
     def advance(file_bytes: int) -> None:
         progress(done_bytes + min(file_bytes, file.content.size_bytes), total_bytes)
@@ -227,8 +236,12 @@ def _read_new(
     for file in sorted(files, key=lambda file: file.rank):
         if file.digest not in seen:
             seen.add(file.digest)
+            collector = RowCollector(file.options, scratch, runs, links)
+            if file.name.family in timelines:
+                collector.timeline.go_on_from(timelines[file.name.family])
             with _blaming(file.path, file.place_word), file.content.open() as content:
-                read[file] = file.reader(content, RowCollector(file.options, scratch, runs, links), advance)
+                read[file] = file.reader(content, collector, advance)
+            timelines[file.name.family] = collector.timeline
             runs, links = runs + len(read[file].nodes), links + read[file].links.count
         advance(file.content.size_bytes)
         done_bytes += file.content.size_bytes

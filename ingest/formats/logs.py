@@ -15,11 +15,18 @@ from retroscope.blockstore.block import BLOCK_BYTES
 from retroscope.blockstore.ledger import Ledger, Run, Span
 from retroscope.blockstore.writes import EARLIEST, FOREVER, RECEIPTS, Series, concat_writes, make_writes
 from retroscope.ingest.causality.linking import link
+from retroscope.ingest.formats.agreement import check_agreement
 from retroscope.ingest.formats.batch import Batch, Indices, groups, join, numbers, trimmed, with_columns
-from retroscope.ingest.formats.rows import ReadFile
+from retroscope.ingest.formats.errors import BadInput
+from retroscope.ingest.formats.rows import Contents, ReadFile
 from retroscope.ingest.formats.scratch import Scratch
 from retroscope.ingest.formats.sorting import END, Position, Stream, in_order
 from retroscope.ingest.formats.steps import stamp_steps
+from retroscope.ingest.formats.timeline import Page
+from retroscope.ingest.formats.times import FINE_DIGITS
+from retroscope.ingest.formats.variable_types import settle_types
+
+_MOST_FINE_ROWS = FOREVER // 10**FINE_DIGITS
 
 
 def digest_of(*parts: object) -> str:
@@ -33,11 +40,17 @@ class Logs:
     """
 
     def __init__(self, files: Sequence[ReadFile], scratch: Scratch, *, allow_missing_sends: bool = False) -> None:
+        check_agreement(files)
+        settle_types(files)
         self._read = files
         self._files = [file.contents for file in files]
         self._scratch = scratch
         self._starts = [0, *itertools.accumulate(len(contents.nodes) for contents in self._files)]
         self._firsts = [0, *itertools.accumulate(contents.rows for contents in self._files)]
+        self._has_fine = any(each.timeline.has_fine for each in self._files)
+        if self._has_fine and self._firsts[-1] > _MOST_FINE_ROWS:
+            problem = f"an import whose times have digits past the nanosecond holds at most {_MOST_FINE_ROWS:,} rows"
+            raise BadInput(f"{problem}. Import a shorter period")
         series: dict[Series, int] = {}
         self._series_of = [
             np.array(
@@ -56,11 +69,12 @@ class Logs:
         self._run_ids = self._name_runs()
         self._order = None
         if is_linked:
+            nodes = lanes
             self._order = link(files, self._nodes, self._run_ids, allow_missing_sends=allow_missing_sends)
         else:
             log_of = pa.array([file.log for file in files]).dictionary_encode().indices.to_numpy().astype(np.int64)
-            lanes = log_of[self._file_of] * len(lanes) + lanes
-        self._lane_of = np.unique(lanes, return_inverse=True)[1].astype(np.int32)
+            lanes, nodes = log_of[self._file_of], log_of[self._file_of] * len(lanes) + lanes
+        self._lane_of, self._node_of = (np.unique(each, return_inverse=True)[1] for each in (lanes, nodes))
         # These are by source, and whole once `writes` has ended.
         self._first, self._last = np.full(len(lanes), FOREVER), np.full(len(lanes), EARLIEST)
         self._moved, self._furthest_ns = np.zeros(len(lanes), np.int64), np.zeros(len(lanes), np.int64)
@@ -94,7 +108,7 @@ class Logs:
         if self._order:
             yield f"receipts of messages were stored: {self._order.receipts[sources].sum():,}"
         if (moved := self._moved[sources].sum()) and self._files[file].has_times:
-            reason = "none overwrites a variable at the time it was written"
+            reason = "they keep their order and none hides another"
             reason = "each receipt follows its send, and each node keeps its order" if self._order else reason
             furthest_ns = self._furthest_ns[sources].max()
             yield f"rows were moved later so that {reason}: {moved:,}, by at most {furthest_ns:,} ns"
@@ -128,21 +142,39 @@ class Logs:
     def _loaded(self) -> Stream:
         """Yield the files' batches by their earliest time, with the numbers that they have in the whole import."""
         pages = sorted(
-            (Position(page.earliest, self._firsts[file] + page.start), file, page.saved)
+            (Position(page.earliest, self._firsts[file] + self._lowest_rank(contents, page)), file, page)
             for file, contents in enumerate(self._files)
             for page in contents.pages
         )
-        for (first, file, saved), rest in zip(pages, [*(page[0] for page in pages[1:]), END], strict=True):
-            batch = self._files[file].typed(self._scratch.load(saved))
+        for (_, file, page), rest in zip(pages, [*(page[0] for page in pages[1:]), END], strict=True):
+            batch = self._files[file].typed(self._scratch.load(page.saved))
             cells = [
                 with_columns(each, variable=self._series_of[file][numbers(each, "variable")]) for each in batch.cells
             ]
-            order, source = np.arange(len(batch)) + first.order, batch["source"] + np.int32(self._starts[file])
-            batch = Batch(batch.rows, cells).with_columns(order=order, source=source)
-            yield (self._order.prepared(batch), Position(rest.time)) if self._order else (batch, rest)
+            ids = np.arange(len(batch)) + self._firsts[file] + page.start
+            batch = self._ranked(Batch(batch.rows, cells), file, page)
+            batch = batch.with_columns(source=batch["source"] + np.int32(self._starts[file]))
+            yield (self._order.prepared(batch, ids), Position(rest.time)) if self._order else (batch, rest)
+
+    @staticmethod
+    def _lowest_rank(contents: Contents, page: Page) -> int:
+        return contents.rows - page.start - page.rows if contents.timeline.is_newest_first else page.start
+
+    def _ranked(self, batch: Batch, file: int, page: Page) -> Batch:
+        """Add the `order` of the rows of one time: by their fine digits, then by file, then by line."""
+        contents, names = self._files[file], batch.rows.column_names
+        ranks = np.arange(len(batch))
+        if contents.timeline.is_newest_first:
+            ranks = batch["from_bottom"] if "from_bottom" in names else ranks[::-1]
+        columns = {"order": ranks + self._firsts[file] + self._lowest_rank(contents, page)}
+        if self._has_fine:
+            columns["fine"] = batch["fine"] if "fine" in names else np.zeros(len(batch), np.int64)
+            columns["order"] += columns["fine"] * self._firsts[-1]
+        rows = batch.rows.select([name for name in names if name != "from_bottom"])
+        return Batch(rows, batch.cells).with_columns(**columns)
 
     def _stepped(self, stream: Stream) -> Stream:
-        for batch, stamps, rest in stamp_steps(stream, self._lane_of, self._scratch):
+        for batch, stamps, rest in stamp_steps(stream, self._lane_of, self._node_of, self._scratch):
             if not self._order:
                 self._count_moves(batch, batch["time"], stamps)
             yield batch.with_columns(time=stamps), rest

@@ -5,24 +5,27 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from retrolog.values import MAX_VALUE_BYTES
-from retroscope.blockstore.writes import EARLIEST, LABEL, SCHEMA, make_writes, value_columns, without_unused_labels
-from retroscope.ingest.formats.batch import CELL_BYTES, ROW_BYTES, Batch, Indices, Times, lengths
-from retroscope.ingest.formats.errors import BadCell, BadFile, located, refuse, show
+from retroscope.blockstore.writes import LABEL, SCHEMA, make_writes, value_columns, without_unused_labels
+from retroscope.ingest.formats.batch import CELL_BYTES, ROW_BYTES, Batch, Indices, lengths
+from retroscope.ingest.formats.colours import without_colour, without_colours
+from retroscope.ingest.formats.declared import read_values
+from retroscope.ingest.formats.errors import CANNOT_CAST, TOO_BIG, BadCell, BadFile, located, refuse, show
 from retroscope.ingest.formats.fields import Fields, ImportOptions
 from retroscope.ingest.formats.links import Links
-from retroscope.ingest.formats.scratch import Saved, Scratch
-from retroscope.ingest.formats.times import TimeReader
+from retroscope.ingest.formats.scratch import Scratch
+from retroscope.ingest.formats.timeline import Page, Timeline
+from retroscope.ingest.formats.times import lacks_date
 
 MAX_RUNS = 500_000  # each is an entry in the ledger, which every reader of the store holds
-TOO_BIG = "does not fit a 64-bit integer, and is never rounded. Store it as text, or choose other fields with --var"
 
 
 class Cells(NamedTuple):
@@ -32,12 +35,32 @@ class Cells(NamedTuple):
     values: Mapping[str, pa.Array]
 
 
-class Page(NamedTuple):
-    """A batch that was saved as it was read. It has no `order`, and its numbers count within the file."""
+@dataclass
+class Use:
+    """Where a file first writes a variable with a key, without one, and with each kind of value."""
 
-    earliest: int
-    start: int  # how many rows of the file come before it
-    saved: Saved
+    keyed: int | None = None
+    unkeyed: int | None = None
+    kinds: dict[str, int] = field(default_factory=dict)  # by value column
+
+    def add(self, places: Indices, keyed: NDArray[np.bool_], values: Mapping[str, pa.Array]) -> None:
+        if self.keyed is None and keyed.any():
+            self.keyed = int(places[keyed.argmax()])
+        if self.unkeyed is None and not keyed.all():
+            self.unkeyed = int(places[keyed.argmin()])
+        for kind, column in values.items():
+            if kind not in self.kinds and column.null_count < len(column):
+                self.kinds[kind] = int(places[valid(column).argmax()])
+
+
+class Untyped(NamedTuple):
+    """Those of a variable's cells on which its type depends, in a format that has only text."""
+
+    field: str
+    separator: str  # what stood between the cells, which tells the decimal mark
+    lines: Sequence[int]
+    texts: Sequence[str]
+    has_more: bool  # numbers than these
 
 
 @dataclass
@@ -55,7 +78,12 @@ class Contents:
     links: Links
     absent: Mapping[str, str]  # as in `Fields`
     has_times: bool
-    typed: Callable[[Batch], Batch] = lambda batch: batch  # gives cells the types that only the whole file tells
+    timeline: Timeline
+    uses: list[Use]  # as `variables`
+    roles: str  # which fields were the time, the node and the key
+    guessed_key: str | None  # its field, if no option named it
+    untyped: dict[int, Untyped] = field(default_factory=dict)  # by variable
+    typed: Callable[[Batch], Batch] = lambda batch: batch  # gives cells the types that only all files tell
 
 
 class ReadFile(NamedTuple):
@@ -65,6 +93,9 @@ class ReadFile(NamedTuple):
     digest: str
     contents: Contents
     family: str = ""  # the same for the rotated parts of one file
+
+    def at(self, place: int) -> str:
+        return f"{self.name}, {self.place_word} {place}"
 
 
 class RowCollector:
@@ -76,12 +107,11 @@ class RowCollector:
         self._scratch = scratch
         self._earlier_runs = earlier_runs
         self._links = Links(earlier_links)
-        self._has_times = True
-        self._time_reader = TimeReader(options.time_unit)
-        self._pages: list[Page] = []
+        self.separator = ""  # between the cells of a CSV file
+        self.timeline = Timeline(options, self.fields, scratch)
+        self._uses = defaultdict[str, Use](Use)
         self._nodes: dict[str, int] = {}
-        self._variables: dict[str, int] = {}
-        self._latest = EARLIEST
+        self.variables: dict[str, int] = {}
         self._count = self._events = self._skipped = self._first_skipped = 0
 
     def add(
@@ -98,6 +128,10 @@ class RowCollector:
         time, node, key = (roles.get(role, pa.nulls(len(places), pa.string())) for role in ("time", "node", "key"))
         if self.options.node_name is not None:
             node = pa.repeat(self.options.node_name, len(places))
+        time = without_colours(time)
+        if "date" in roles:
+            time, wanted = self._with_date(time, roles["date"]), self.fields.variables()
+            written = {name: cells for name, cells in written.items() if name in wanted}
         linked = {role: np.array([cell is not None for cell in cells], np.bool_) for role, cells in links.items()}
         given = {"time": valid(time), "node": valid(node)} | linked
         needed = {role: given[role] for role in self.fields.needed()}
@@ -110,34 +144,46 @@ class RowCollector:
             links = {role: list(itertools.compress(cells, kept)) for role, cells in links.items()}
         if not len(places):
             return places, ()
-        times = self._times(time, places)
         sizes = np.full(len(places), ROW_BYTES)
-        rows = {"time": times, "source": self._sources(node.cast(LABEL), places)}
+        node = without_colours(node)
+        rows = {"source": self._sources(node.cast(LABEL), places)}
         if key.null_count < len(key):
-            rows["key"] = key.cast(LABEL)
+            rows["key"] = without_colours(key).cast(LABEL)
             sizes += lengths(key)
+        if self.options.patterns and (places[1:] == places[:-1]).any():
+            # The rows of one line keep their order, even if the lines are read from the bottom.
+            rows["from_bottom"] = np.argsort(np.argsort(-places, kind="stable"))
+        written = self._read_values(written, places, valid(key))
         cells = self._cells(written, places, sizes)
+        batch = Batch(pa.table(rows | {"size": sizes}), cells)
+        times = self.timeline.add(batch, places, time, is_in_order=links.keys().isdisjoint({"span", "clock"}))
         if links:
             self._links.add(self._count, places, (times, rows["source"], node), links, self.fields.links)
-        saved = self._scratch.save(Batch(pa.table(rows | {"size": sizes}), cells))
-        self._pages.append(Page(int(times.min()), self._count, saved))
-        self._latest = max(self._latest, int(times.max()))
         self._count += len(places)
         self._events += sum(map(len, cells))
         return places, cells
 
-    def _times(self, cells: pa.Array, places: Indices) -> Times:
-        if "time" not in self.fields.roles:
-            self._has_times = False
-            return np.ones(len(places), np.int64)
-        field = self.fields.roles["time"]
-        if not self._has_times:
-            raise BadFile(
-                f"the row has a time in {show(field)}, but earlier rows have none. Give all or none a time",
-                int(places[0]),
-            )
-        with located(places, field):
-            return self._time_reader.read(cells)
+    def _with_date(self, time: pa.Array, date: pa.Array) -> pa.Array:
+        """Join a date and a time of day from two fields. The first time of the file tells whether that is needed."""
+        if not self._count and time.null_count < len(time) and lacks_date(time.drop_null()):
+            self.fields.joins_date = True
+        if not self.fields.joins_date:
+            return time
+        try:
+            return pc.binary_join_element_wise(date.cast(pa.string()), time.cast(pa.string()), " ")
+        except CANNOT_CAST:
+            raise BadFile("the fields of --date and --time do not hold a date and a time of day") from None
+
+    def _read_values(self, written: Mapping[str, Cells], places: Indices, keyed: NDArray[np.bool_]) -> dict[str, Cells]:
+        """Apply --null and --type, and keep in mind what each variable holds."""
+        read = {}
+        for name, (rows, values) in written.items():
+            if len(rows):
+                with located(places[rows], self.fields.chosen.get(name, name)):
+                    kind = self.options.types.get(without_colour(name))
+                    read[name] = Cells(rows, read_values(values, kind, self.options.nulls, self.separator))
+                self._uses[name].add(places[rows], keyed[rows], read[name].values)
+        return read
 
     def _sources(self, nodes: pa.DictionaryArray, places: Indices) -> Indices:
         nodes = without_unused_labels(nodes)
@@ -157,12 +203,12 @@ class RowCollector:
         alike = defaultdict[frozenset[str], dict[str, Cells]](dict)
         for name, cells in written.items():
             if len(cells.rows):
-                self._variables.setdefault(name, len(self._variables))
+                self.variables.setdefault(name, len(self.variables))
                 alike[frozenset(cells.values)][name] = cells
         tables = []
         for kinds, parts in alike.items():
             rows = np.concatenate([cells.rows for cells in parts.values()], dtype=np.int32)
-            codes = np.array([self._variables[name] for name in parts], np.int32)
+            codes = np.array([self.variables[name] for name in parts], np.int32)
             values = {
                 kind: _joined([cells.values[kind] for cells in parts.values()])
                 for kind in SCHEMA.names
@@ -191,32 +237,35 @@ class RowCollector:
         if lost := [int(at) for rows in active for at in rows[~kept[rows]][:1]]:
             row = min(lost)
             role = next(role for role, has in needed.items() if not has[row])
-            field = f" in {show(self.fields.roles[role])}" if role in self.fields.roles else ""
+            within = f" in {show(self.fields.roles[role])}" if role in self.fields.roles else ""
             advice = f"Fill it in, remove the row, or name another field with --{role}"
-            raise BadFile(f"the row has no {role}{field}. {advice}", int(places[row]))
+            raise BadFile(f"the row has no {role}{within}. {advice}", int(places[row]))
         self._first_skipped = self._first_skipped or int(places[~kept][0])
         self._skipped += int((~kept).sum())
 
     def finish(self, place_word: str) -> Contents:
         if not self._count + self._skipped:
             raise BadFile("the file has no rows. Check that it was written in full")
-        if not (self._variables or (self._count and self.fields.links)):
+        if not (self.variables or (self._count and self.fields.links)):
             raise BadFile("no row writes a variable. Each needs a value in a field beside its time, node and key")
-        notes = self._time_reader.notes()
+        notes = self.timeline.finish(place_word, list(self._nodes))
         if self._skipped:
             needed = " or a ".join(self.fields.needed())
             notes.append(
                 f"rows that write nothing and lack a {needed} were skipped: {self._skipped:,}, "
                 f"the first at {place_word} {self._first_skipped}"
             )
-        if empty := [show(name) for name in self.fields.variables() if name not in self._variables]:
+        if empty := [show(name) for name in self.fields.variables() if name not in self.variables]:
             notes.append(f"no row has a value for {', '.join(empty)}")
         notes += (f"the file has no field {show(self.fields.links[role])}" for role in self.fields.absent)
-        if not self._has_times:
-            notes.append("the rows have no time, so each is stamped with its Lamport time, in ns since 1970")
-        links = self._links, self.fields.absent, self._has_times
-        extent = self._count, self._events, min(page.earliest for page in self._pages), self._latest
-        return Contents(self._pages, *extent, list(self._nodes), list(self._variables), notes, *links)
+        variables, timeline = list(map(without_colour, self.variables)), self.timeline
+        unknown = [show(name) for name in self.options.types if name not in variables]
+        notes += (f"the file has no variable {name} for --type" for name in unknown)
+        links = self._links, self.fields.absent, timeline.has_times
+        extent = self._count, self._events, min(page.earliest for page in timeline.pages), timeline.latest
+        found = timeline, [self._uses[name] for name in self.variables], self.fields.described()
+        guessed_key = self.fields.roles["key"] if self.fields.is_guessed("key") else None
+        return Contents(timeline.pages, *extent, list(self._nodes), variables, notes, *links, *found, guessed_key)
 
 
 def _joined(values: Sequence[pa.Array]) -> pa.Array:

@@ -1,10 +1,12 @@
 """The times at which rows enter the store, so that no write hides another of the same time.
 
-The rows of one node at one time are one step, up to a row that writes a variable and key again: that row begins the
-next step. A step keeps its time unless the node's step before it was moved there or beyond. It then joins that step,
-or goes 1 ns after it if the two write the same variable and key. So steps stay whole and in order.
+A *lane* is a sequence of rows that keep their order: those of a log, or those of a node where messages tell the rest.
+A *slot* is a variable and key of a node. Rows are numbered as they come.
 
-A *lane* is a node in one log, and a *slot* is a variable and key in a lane. Rows are numbered as they come.
+The rows of one lane at one time are one step, up to a row that writes a slot again: that row begins the next step. A
+step keeps its time unless the step before it was moved there or beyond. It then joins that step, or goes 1 ns after it
+if the two write the same slot. So steps stay whole and in order. A row whose time differs from that of the row before
+only in its `fine` digits, past the nanosecond, always goes 1 ns after it.
 """
 
 from __future__ import annotations
@@ -29,24 +31,28 @@ _CHUNK_ROWS = 1 << 16
 @dataclass(slots=True)
 class _Lane:
     time: int = EARLIEST  # of its last step, as the file gave it
+    fine: int = 0
     stamp: int = EARLIEST  # at which that step stands so far
     step_start: int = 0  # the number of that step's first row
     stamp_start: int = 0  # and of the first row that stands at that stamp
 
 
-def stamp_steps(stream: Stream, lane_of: Indices, scratch: Scratch) -> Iterator[tuple[Batch, Times, Position]]:
+def stamp_steps(
+    stream: Stream, lane_of: Indices, node_of: Indices, scratch: Scratch
+) -> Iterator[tuple[Batch, Times, Position]]:
     """Take rows in order, and yield them with their stamps and a position that no later stamp precedes.
 
-    `lane_of` has the lane of each source. A row's `order` becomes its number.
+    `lane_of` has the lane of each source, and `node_of` a number for its node in that lane.
+    A row's `order` becomes its number.
     """
-    steps = _Steps(lane_of, scratch)
+    steps = _Steps(lane_of, node_of, scratch)
     for batch, rest in stream:
         yield from steps.place(batch, rest.time)
 
 
 class _Steps:
-    def __init__(self, lane_of: Indices, scratch: Scratch) -> None:
-        self._lane_of = lane_of
+    def __init__(self, lane_of: Indices, node_of: Indices, scratch: Scratch) -> None:
+        self._lane_of, self._node_of = lane_of, node_of
         self._scratch = scratch
         self._count = 0
         self._horizon = EARLIEST  # no row to come is earlier
@@ -60,8 +66,9 @@ class _Steps:
         batch = batch.with_columns(order=np.arange(self._count, self._count + len(batch)))
         lanes, stamps = self._lane_of[batch["source"]], batch["time"].astype(np.int64)
         if len(crowded := self._crowded(batch, lanes, horizon)):
-            earlier = self._earlier_writers(batch, lanes, crowded)
-            columns = lanes[crowded], stamps[crowded], crowded + self._count, earlier[crowded]
+            earlier = self._earlier_writers(batch, crowded)
+            fine = batch["fine"][crowded] if "fine" in batch.rows.column_names else np.zeros_like(crowded)
+            columns = lanes[crowded], stamps[crowded], fine, crowded + self._count, earlier[crowded]
             stamps[crowded] = self._stamps(_each(*columns))
         self._count += len(batch)
         self._open = {lane: state for lane, state in self._open.items() if state.stamp >= horizon}
@@ -94,18 +101,19 @@ class _Steps:
             rank = index - np.maximum.accumulate(index * is_first)
             marks |= times - rank - 1 <= self._by_lane("stamp", EARLIEST)[lanes]
         if not gaps.all():
-            marks |= _clashes(batch, order, gaps)
+            has_fine = "fine" in batch.rows.column_names
+            marks |= gaps == 0 if has_fine else _clashes(batch, self._node_of[batch["source"]])[order]
         return order[_within_reach(gaps, marks)] if marks.any() else order[:0]
 
-    def _earlier_writers(self, batch: Batch, lanes: Indices, chosen: Indices) -> Indices:
+    def _earlier_writers(self, batch: Batch, chosen: Indices) -> Indices:
         """Give each chosen row the number of the last row before it that wrote one of its slots, or -1."""
         is_chosen = np.zeros(len(batch), np.bool_)
         is_chosen[chosen] = True
         row, variable = batch.slots()
         row, variable = row[is_chosen[row]], variable[is_chosen[row]]
         keys = batch.keys()
-        shape = len(self._waiting_stamps), len(keys.dictionary) + 1, int(variable.max(initial=0)) + 1
-        own = np.ravel_multi_index((lanes[row], _codes(keys)[row], variable), shape)
+        shape = len(self._node_of), len(keys.dictionary) + 1, int(variable.max(initial=0)) + 1
+        own = np.ravel_multi_index((self._node_of[batch["source"][row]], _codes(keys)[row], variable), shape)
         found = [(own, row + np.int64(self._count)), *self._taken_among(own, keys.dictionary, shape)]
         slots, writers = (np.concatenate(column) for column in zip(*found, strict=True))
         order = np.lexsort((writers, slots))
@@ -123,25 +131,27 @@ class _Steps:
         pages, self._taken = self._taken, []
         for saved in pages:
             (page,) = self._scratch.load_tables(saved)
-            lane, variable, writer = (numbers(page, name) for name in ("lane", "variable", "writer"))
-            if (stands := writer >= starts[lane]).any():
+            source, variable, writer = (numbers(page, name) for name in ("source", "variable", "writer"))
+            if (stands := writer >= starts[self._lane_of[source]]).any():
                 self._taken.append(saved)
                 labels = column_of(page, "key")
                 key = np.append(pc.index_in(labels.dictionary, keys).fill_null(-1), len(keys))[_codes(labels)]
                 at = np.flatnonzero(stands & (key >= 0) & (variable < shape[2]))
-                taken = np.ravel_multi_index((lane[at], key[at], variable[at]), shape)
+                taken = np.ravel_multi_index((self._node_of[source[at]], key[at], variable[at]), shape)
                 is_met = np.isin(taken, slots) if len(at) else np.zeros(0, np.bool_)
                 yield taken[is_met], writer[at][is_met]
 
     def _stamps(self, rows: Iterator[tuple[int, ...]]) -> list[int]:
-        """Apply the rule to rows of lane, time, number and earlier writer."""
+        """Apply the rule to rows of lane, time, fine digits, number and earlier writer."""
         stamps: list[int] = []
         current, state, step_at = -1, _Lane(), 0
-        for lane, time, number, earlier in rows:
+        for lane, time, fine, number, earlier in rows:
             if lane != current:
                 current, state, step_at = lane, self._open.setdefault(lane, _Lane()), len(stamps)
+            if time == state.time and fine != state.fine:
+                earlier = number - 1
             if time != state.time or earlier >= state.step_start:
-                state.time, state.step_start, step_at = time, number, len(stamps)
+                state.time, state.fine, state.step_start, step_at = time, fine, number, len(stamps)
                 if time > state.stamp:
                     state.stamp, state.stamp_start = time, number
             if earlier >= state.stamp_start:
@@ -158,7 +168,7 @@ class _Steps:
         stands = (batch["order"] >= self._by_lane("stamp_start", FOREVER)[lanes])[row]
         if stands.any():
             row = row[stands]
-            page = {"lane": lanes[row], "key": batch.keys().take(row), "writer": batch["order"][row]}
+            page = {"source": batch["source"][row], "key": batch.keys().take(row), "writer": batch["order"][row]}
             self._taken.append(self._scratch.save_tables([trimmed(pa.table(page | {"variable": variable[stands]}))]))
 
     def _may_move(self, batch: Batch, lanes: Indices) -> Marks:
@@ -178,17 +188,18 @@ def _codes(keys: pa.DictionaryArray) -> Indices:
     return codes
 
 
-def _clashes(batch: Batch, order: Indices, gaps: Indices) -> Marks:
-    """Mark, in `order`, the rows of each lane and time at which a slot is written twice."""
-    moments = np.cumsum(gaps != 0)
+def _clashes(batch: Batch, nodes: Indices) -> Marks:
+    """Mark the rows of each node and time at which a slot is written twice."""
+    order = stable_order(nodes)
+    moments = np.cumsum((np.diff(nodes[order], prepend=-1) != 0) | (np.diff(batch["time"][order], prepend=0) != 0))
     moment_of = np.empty_like(moments)
     moment_of[order] = moments
     (row, variable), keys = batch.slots(), batch.keys()
     key_count, variable_count = len(keys.dictionary) + 1, int(variable.max(initial=0)) + 1
     slots = np.sort((moment_of * key_count + _codes(keys))[row] * variable_count + variable)
-    clashing = np.zeros(len(gaps) + 1, np.bool_)
+    clashing = np.zeros(len(batch) + 1, np.bool_)
     clashing[slots[1:][slots[1:] == slots[:-1]] // (key_count * variable_count)] = True
-    return clashing.take(moments)
+    return clashing.take(moment_of)
 
 
 def _within_reach(gaps: Indices, marks: Marks) -> Marks:

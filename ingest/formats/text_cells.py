@@ -2,44 +2,43 @@
 
 from __future__ import annotations
 
-import functools
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from retroscope.blockstore.writes import column_of, without_unused_labels
-from retroscope.ingest.formats.batch import Batch, Indices, groups, numbers, trimmed
-from retroscope.ingest.formats.column_types import SHAPES, convert, shapes, type_column
-from retroscope.ingest.formats.errors import located, show
-from retroscope.ingest.formats.rows import Cells, Contents, RowCollector, valid
+from retroscope.blockstore.writes import column_of
+from retroscope.ingest.formats.batch import Indices, groups, numbers
+from retroscope.ingest.formats.colours import without_colours
+from retroscope.ingest.formats.column_types import SHAPES, could_be_typed, shapes
+from retroscope.ingest.formats.rows import Cells, Contents, RowCollector, Untyped, valid
 
-_KINDS = ("bool", "int", "float", "text")
+MOST_SPELLINGS = 1_000  # of one variable in one file
+_SPELLINGS_IN_FILE = 20_000
+_SPELLING_BYTES = 64
 
 
 def tidy(texts: pa.Array) -> pa.Array:
     """Trim the cells, and make the empty ones null."""
-    texts = pc.utf8_trim_whitespace(texts)
+    texts = pc.utf8_trim_whitespace(without_colours(texts))
     return pc.if_else(pc.equal(texts, ""), None, texts)
 
 
-class _Example(NamedTuple):
-    line: int
-    row: int  # in its batch; with --regex, a line may give several
-    text: str
-
-
 class TextCollector:
-    """Keeps the first cell of each shape in each column, which is all that the column's type depends on."""
+    """Keeps the first cell of each shape in each column, which is all that the column's type depends on.
+
+    It also keeps the first spellings of numbers, to find two that would become equal.
+    """
 
     def __init__(self, collector: RowCollector) -> None:
         self._collector = collector
         self.fields = collector.fields
-        self._examples = defaultdict[int, list[_Example]](list)  # by variable
+        # By variable and text: its line, and its row in the batch, since with --regex a line may give several.
+        self._examples = defaultdict[int, dict[str, tuple[int, int]]](dict)
         self._seen: Indices = np.zeros(0, np.int64)  # variables with shapes
+        self._full: list[int] = []  # variables with more spellings than are kept
 
     def add(self, lines: Indices, columns: Mapping[str, pa.Array]) -> None:
         """Take a batch of tidy columns by field, with the line of each row."""
@@ -51,36 +50,45 @@ class TextCollector:
         links = {role: roles.pop(role).to_pylist() for role in self.fields.links if role in roles}
         lines, tables = self._collector.add(lines, roles, written, links)
         for cells in tables:
-            texts, rows = column_of(cells, "text"), numbers(cells, "row")
-            pairs = numbers(cells, "variable") * SHAPES + shapes(texts.dictionary)[texts.indices.to_numpy()]
-            unseen = np.flatnonzero(~np.isin(pairs, self._seen))
-            new, firsts = np.unique(pairs[unseen], return_index=True)
-            self._seen = np.append(self._seen, new)
-            for pair, at in zip(new.tolist(), unseen[firsts].tolist(), strict=True):
-                self._examples[pair // SHAPES].append(_Example(int(lines[rows[at]]), int(rows[at]), texts[at].as_py()))
+            if "text" in cells.column_names:
+                cells = cells.drop_null()
+                self._keep_shapes(cells, lines)
+                self._keep_spellings(cells, lines)
 
-    def finish(self, notes: list[str], separator: str = "") -> Contents:
-        """`separator` is what stood between the cells, which tells the decimal mark."""
+    def _keep_shapes(self, cells: pa.Table, lines: Indices) -> None:
+        texts = column_of(cells, "text")
+        pairs = numbers(cells, "variable") * SHAPES + shapes(texts.dictionary)[texts.indices.to_numpy()]
+        unseen = np.flatnonzero(~np.isin(pairs, self._seen))
+        new, firsts = np.unique(pairs[unseen], return_index=True)
+        self._seen = np.append(self._seen, new)
+        self._keep(cells.take(unseen[firsts]), lines)
+
+    def _keep_spellings(self, cells: pa.Table, lines: Indices) -> None:
+        most = min(MOST_SPELLINGS, max(_SPELLINGS_IN_FILE // len(self._collector.variables), 10))
+        cells = cells.filter(~np.isin(numbers(cells, "variable"), self._full))
+        if not len(cells):
+            return
+        texts = column_of(cells, "text")
+        is_short = pc.less_equal(pc.binary_length(texts.dictionary), _SPELLING_BYTES)
+        cells = cells.filter(pc.and_(could_be_typed(texts.dictionary), is_short).take(texts.indices))
+        for variable, own in groups(cells, numbers(cells, "variable")):
+            firsts = np.sort(np.unique(column_of(own, "text").indices.to_numpy(), return_index=True)[1])
+            self._keep(own.take(firsts[: most + 1]), lines)
+            if len(self._examples[variable]) > most:
+                self._full.append(variable)
+
+    def _keep(self, cells: pa.Table, lines: Indices) -> None:
+        for variable, row, text in zip(*(cells[name].to_pylist() for name in ("variable", "row", "text")), strict=True):
+            self._examples[variable].setdefault(text, (int(lines[row]), row))
+
+    def finish(self, notes: list[str]) -> Contents:
         contents = self._collector.finish("line")
         contents.notes += notes
-        fields, kinds = self.fields.variables(), []
-        for variable, name in enumerate(contents.variables):
-            lines, _, texts = zip(*sorted(self._examples[variable]), strict=True)
-            with located(np.array(lines), fields[name]):
-                kind, doubt = type_column(pa.array(texts), separator)
-            if doubt is not None:
-                contents.notes.append(f"line {lines[doubt.index]}: field {show(fields[name])}: {doubt}")
-            kinds.append(_KINDS.index(kind))
-        contents.typed = functools.partial(_typed, np.array(kinds, np.int8))
+        fields = self.fields.variables()
+        for name, variable in self._collector.variables.items():
+            examples = self._examples[variable]
+            if examples and contents.variables[variable] not in self._collector.options.types:
+                texts = sorted(examples, key=examples.__getitem__)
+                lines, has_more = [examples[text][0] for text in texts], variable in self._full
+                contents.untyped[variable] = Untyped(fields[name], self._collector.separator, lines, texts, has_more)
         return contents
-
-
-def _typed(kinds: Indices, batch: Batch) -> Batch:
-    tables = []
-    for cells in batch.cells:
-        for number, own in groups(cells, kinds[numbers(cells, "variable")]):
-            if (kind := _KINDS[number]) != "text":
-                texts = without_unused_labels(column_of(own, "text"))
-                own = own.drop_columns("text").append_column(kind, convert(texts.dictionary, kind).take(texts.indices))
-            tables.append(trimmed(own))
-    return Batch(batch.rows, tables)

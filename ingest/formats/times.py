@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import functools
+import re
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from decimal import Decimal
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from retroscope.ingest.formats.dates import parse_date
-from retroscope.ingest.formats.errors import CANNOT_CAST, BadCell, cite, refuse, show
+from retroscope.ingest.formats.calendars import EITHER_FIRST, Calendar, zone_named
+from retroscope.ingest.formats.dates import Written, codes_of, parse_date, parse_formatted
+from retroscope.ingest.formats.errors import CANNOT_CAST, BadCell, BadInput, cite, refuse, show
+from retroscope.ingest.formats.fields import ImportOptions
 
 UNIT_NS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 # The start of 2262. The three months left before int64 ends are room for rows that move later.
@@ -20,59 +26,93 @@ _END_NS = 9_214_646_400 * 10**9
 _PLAUSIBLE_NS = (946_684_800 * 10**9, 4_102_444_800 * 10**9)
 _NUMBER = r"^-?\d+(\.\d*)?([eE][-+]?\d\d?)?$"
 _OUT_OF_RANGE = "lies outside the years 1970 to 2261"
+_TIME_OF_DAY = re.compile(r"\s*\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[a-zA-Z]{1,5})*( ?[-+][\d:]+)?\s*")
+FINE_DIGITS = 10  # as many as CockroachDB writes for the counter of its hybrid logical clock
 
 Times = NDArray[np.int64]
+_Given = TypeVar("_Given")
+_Made = TypeVar("_Made")
+
+
+class Instants(NamedTuple):
+    times: Times
+    fine: Times  # the `FINE_DIGITS` past the nanosecond, which only order the rows
+
+
+class Unsettled(BadCell):
+    """A date that could have the day or the month first. A later row may yet tell."""
+
+
+def check_time_options(options: ImportOptions) -> None:
+    if options.time_unit is not None and options.time_unit not in UNIT_NS:
+        raise BadInput(f"{show(options.time_unit)} is not a time unit. Use --time-unit s, ms, us or ns")
+    if options.zone is not None:
+        zone_named(options.zone)
+    if options.year is not None and not 1970 <= options.year <= 2261:
+        raise BadInput(f"--year {options.year} {_OUT_OF_RANGE}")
+    if options.time_format is not None and codes_of(options.time_format).isdisjoint("djcx"):
+        raise BadInput("--time-format needs the day, as in '%y/%m/%d %H:%M:%S'. Rows with none take --time-from-line")
+    if options.time_from_line and any((options.time, options.date, options.time_format, options.zone, options.year)):
+        raise BadInput("--time-from-line takes the place of --time, --date, --time-format, --zone and --year")
+
+
+def lacks_date(cells: pa.Array) -> bool:
+    """Tell whether the first cell is just a time of day."""
+    first = cells[0].as_py() if pa.types.is_string(cells.type) else None
+    return pa.types.is_time(cells.type) or (first is not None and bool(_TIME_OF_DAY.fullmatch(first)))
 
 
 class TimeReader:
-    """Reads the batches of one file's time column, whose numbers all have one unit."""
+    """Reads the batches of one file's time column, in order. Its numbers all have one unit."""
 
-    def __init__(self, unit: str | None) -> None:
-        self._given_unit = unit
+    def __init__(self, options: ImportOptions) -> None:
+        self._given_unit, self._format, self._has_zone = options.time_unit, options.time_format, bool(options.zone)
         self._inferred_unit: str | None = None
-        self._assumed_utc = False
+        self.calendar = Calendar(options.zone, options.year)
 
     def notes(self) -> list[str]:
         """Say what was assumed about the times."""
         unit = [f"times were read as {self._inferred_unit} since 1970"] if self._inferred_unit else []
-        return unit + ["times without a zone were read as UTC"] * self._assumed_utc
+        return unit + self.calendar.notes()
 
-    def read(self, cells: pa.Array) -> Times:
+    def is_settled_by(self, cells: pa.Array) -> bool:
+        """Look ahead at cells for one that tells whether the day is first, after `read` has raised `Unsettled`."""
+        self.calendar.first_unsettled(self._parsed(_texts(cells)))
+        return self.calendar.is_day_first is not None
+
+    def read(self, cells: pa.Array) -> Instants:
         """Convert cells, of which none is null, or raise `BadCell`."""
-        if pa.types.is_timestamp(cells.type):
-            self._assumed_utc |= cells.type.tz is None
+        if pa.types.is_timestamp(cells.type) and (cells.type.tz is not None or not self._has_zone):
+            self.calendar.lacks_zone |= cells.type.tz is None
             counts = cells.view(pa.int64())
-            return _scale(counts.to_numpy(), counts, cells.type.unit, "Correct it, or remove the row")
-        if pa.types.is_signed_integer(cells.type):
-            return self._in_unit(cells.cast(pa.int64()).to_numpy(), cells)
-        try:
-            texts = pc.utf8_trim_whitespace(cells.cast(pa.string()))
-        except CANNOT_CAST:
-            raise BadCell(f"its type, {cite(cells.type)}, is not a time. Choose another field with --time", 0) from None
-        times = np.empty(len(texts), np.int64)
+            return _whole(_scale(counts.to_numpy(), counts, cells.type.unit, "Correct it, or remove the row"))
+        if pa.types.is_signed_integer(cells.type) and self._format is None:
+            whole = cells.cast(pa.int64()).to_numpy()
+            unit = self._given_unit or self._infer_unit(whole, cells)
+            return _whole(_scale(whole, cells, unit, "Check --time-unit"))
+        texts = _texts(cells)
+        if self._format is not None:
+            return self._dates(texts)
+        instants = Instants(*np.empty((2, len(texts)), np.int64))
         numeric = pc.match_substring_regex(texts, _NUMBER).to_numpy(zero_copy_only=False)
         for chosen, convert in ((numeric, self._numbers), (~numeric, self._dates)):
             if chosen.any():
                 try:
-                    times[chosen] = convert(texts.filter(chosen))
+                    instants.times[chosen], instants.fine[chosen] = convert(texts.filter(chosen))
                 except BadCell as fault:
-                    raise BadCell(str(fault), int(np.flatnonzero(chosen)[fault.index])) from None
-        return times
+                    fault.index = int(np.flatnonzero(chosen)[fault.index])
+                    raise
+        return instants
 
-    def _numbers(self, texts: pa.Array) -> Times:
+    def _numbers(self, texts: pa.Array) -> Instants:
         plain = texts
         if pc.any(pc.match_substring(texts, "e", ignore_case=True)).as_py():
             plain = pa.array([format(Decimal(text), "f") for text in texts.to_pylist()])
-        parts = pc.extract_regex(plain, r"^0*(?P<whole>\d{1,19})(?:\.(?P<fraction>\d{0,9})\d*)?$")
+        parts = pc.extract_regex(plain, r"^0*(?P<whole>\d{1,19})(?:\.(?P<fraction>\d*))?$")
         refuse(parts.is_null(), texts, f"{_OUT_OF_RANGE} in every unit. Correct it, or remove the row")
         whole = np.minimum(parts.field("whole").cast(pa.uint64()).to_numpy(), _END_NS).astype(np.int64)
-        billionths: Times = pc.ascii_rpad(parts.field("fraction"), 9, "0").cast(pa.int64()).to_numpy()
-        return self._in_unit(whole, texts, billionths)
-
-    def _in_unit(self, whole: Times, cells: pa.Array, billionths: Times | None = None) -> Times:
-        unit = self._given_unit or self._infer_unit(whole, cells)
-        times = _scale(whole, cells, unit, "Check --time-unit")
-        return times if billionths is None else times + billionths // (10**9 // UNIT_NS[unit])
+        unit = self._given_unit or self._infer_unit(whole, texts)
+        return _with_fractions(_scale(whole, texts, unit, "Check --time-unit"), parts.field("fraction"), unit, texts)
 
     def _infer_unit(self, whole: Times, cells: pa.Array) -> str:
         if self._inferred_unit is None:
@@ -84,25 +124,57 @@ class TimeReader:
         refuse(pa.array(~_plausible(whole, unit)), cells, f"{disagrees}. Correct it, or give --time-unit")
         return unit
 
-    def _dates(self, texts: pa.Array) -> Times:
+    def _dates(self, texts: pa.Array) -> Instants:
         # Arrow reads strict ISO 8601 far faster than Python. It is kept away from years that could overflow.
-        if pc.min(texts).as_py() >= "1971" and pc.max(texts).as_py() < "2261":
-            for zone in ("UTC", None):
+        if self._format is None and pc.min(texts).as_py() >= "1971" and pc.max(texts).as_py() < "2261":
+            for zone in ("UTC",) if self._has_zone else ("UTC", None):
                 with suppress(pa.ArrowInvalid):
                     # A cast that fails is slow, so one cell is tried first.
                     texts[:1].cast(pa.timestamp("ns", zone))
                     return self.read(texts.cast(pa.timestamp("ns", zone)))
-        times = np.empty(len(texts), np.int64)
-        for index, text in enumerate(texts.to_pylist()):
-            try:
-                time, zoned = parse_date(text)
-            except ValueError as error:
-                raise BadCell(f"{show(text)} {error}", index) from None
-            if not 0 <= time < _END_NS:
-                raise BadCell(f"{show(text)} {_OUT_OF_RANGE}. Correct it, or remove the row", index)
-            times[index] = time
-            self._assumed_utc |= not zoned
-        return times
+        dates = self._parsed(texts)
+        if (index := self.calendar.first_unsettled(dates)) is not None:
+            raise Unsettled(f"{show(texts[index].as_py())} {EITHER_FIRST}", index)
+        seconds = np.array(_each(self.calendar.seconds, dates, texts), np.int64)
+        outside = (seconds < 0) | (seconds >= _END_NS // 10**9)
+        refuse(pa.array(outside), texts, f"{_OUT_OF_RANGE}. Correct it, or remove the row")
+        return _with_fractions(seconds * 10**9, pa.array([date.fraction for date in dates]), "s", texts)
+
+    def _parsed(self, texts: pa.Array) -> list[Written]:
+        parse = parse_date if self._format is None else functools.partial(parse_formatted, time_format=self._format)
+        return _each(parse, texts.to_pylist(), texts)
+
+
+def _each(convert: Callable[[_Given], _Made], items: Iterable[_Given], texts: pa.Array) -> list[_Made]:
+    made: list[_Made] = []
+    try:
+        for item in items:
+            made.append(convert(item))
+    except ValueError as error:
+        raise BadCell(f"{show(texts[len(made)].as_py())} {error}", len(made)) from None
+    return made
+
+
+def _texts(cells: pa.Array) -> pa.Array:
+    try:
+        return pc.utf8_trim_whitespace(cells.cast(pa.string()))
+    except CANNOT_CAST:
+        raise BadCell(f"its type, {cite(cells.type)}, is not a time. Choose another field with --time", 0) from None
+
+
+def _whole(times: Times) -> Instants:
+    return Instants(times, np.zeros(len(times), np.int64))
+
+
+def _with_fractions(times: Times, fractions: pa.Array, unit: str, cells: pa.Array) -> Instants:
+    """Add the digits after the point of times in a unit."""
+    places = len(str(UNIT_NS[unit])) - 1
+    end = places + FINE_DIGITS
+    too_fine = pc.greater(pc.binary_length(pc.ascii_rtrim(fractions, "0")), end)
+    refuse(too_fine, cells, f"is a time with more than {FINE_DIGITS} digits past the nanosecond. Shorten it")
+    digits = pc.utf8_slice_codeunits(pc.ascii_rpad(fractions, end, "0"), 0, end).cast(pa.uint64()).to_numpy()
+    nanoseconds, fine = (part.astype(np.int64) for part in np.divmod(digits, np.uint64(10**FINE_DIGITS)))
+    return Instants(times + nanoseconds, fine)
 
 
 def _plausible(whole: Times, unit: str) -> NDArray[np.bool_]:

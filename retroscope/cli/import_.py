@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -47,6 +48,29 @@ def import_(
     allow_missing_sends: Annotated[
         bool, typer.Option("--allow-missing-sends", help="Store a gap for a receipt whose send is in no file.")
     ] = False,
+    date: Annotated[
+        str | None, typer.Option(metavar="FIELD", help="The row's date, if its time has none. By default, date.")
+    ] = None,
+    time_format: Annotated[
+        str | None, typer.Option(metavar="FORMAT", help="The times' spelling, like '%y/%m/%d %H:%M:%S'.")
+    ] = None,
+    zone: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Of times that have none, like Europe/Berlin. By default, UTC.")
+    ] = None,
+    year: Annotated[int | None, typer.Option(metavar="N", help="Of each file's first row, if times have none.")] = None,
+    time_from_line: Annotated[
+        bool, typer.Option("--time-from-line", help="Take the line's number as the time, in milliseconds.")
+    ] = False,
+    no_key: Annotated[bool, typer.Option("--no-key", help="Take a field called key as a variable.")] = False,
+    type_: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--type", metavar="NAME=TYPE", help="A variable's type: int, float, bool or text. May be repeated."
+        ),
+    ] = None,
+    null: Annotated[
+        list[str] | None, typer.Option(metavar="WORD", help="A value that unsets its variable. May be repeated.")
+    ] = None,
 ) -> None:
     """Add files of rows to a store, all of them or none.
 
@@ -61,7 +85,7 @@ def import_(
     from retroscope.output.terminal import Screen
     from retroscope.output.text import count, listed, printable
 
-    variables = _variables(var or [])
+    variables = _pairs(var or [], "--var", "FIELD")
     if (log and redact(log) != log) or any(map(has_login, [node_name or "", *variables])):
         raise Refused("the names of logs, nodes and variables are stored, so none can be a URL with a login")
     options = ImportOptions(
@@ -69,6 +93,8 @@ def import_(
         allow_missing_sends=allow_missing_sends,
         node_from_file=node_from_file,
     )
+    options = replace(options, date=date, time_format=time_format, zone=zone, year=year, time_from_line=time_from_line)
+    options = replace(options, no_key=no_key, types=_pairs(type_ or [], "--type", "TYPE"), nulls=null or [])
     with signals_as_interrupts(), ProgressBar(Screen(stderr=True), "Importing") as bar:
         reports = import_files(Store.open(store, create=True), files, options, bar.update)
     for report in reports:
@@ -78,6 +104,7 @@ def import_(
             events, rows = count(report.events, "event"), count(report.rows, "row")
             lines = [
                 f"{report.path}: {events} from {rows} into log {report.log}",
+                f"  {report.roles}",
                 f"  {count(len(report.nodes), 'node')}: {listed(report.nodes)}",
                 f"  {count(len(report.variables), 'variable')}: {listed(report.variables)}",
             ]
@@ -85,12 +112,12 @@ def import_(
             print(printable(redact(line)))
 
 
-def _variables(pairs: list[str]) -> dict[str, str]:
+def _pairs(pairs: list[str], option: str, what: str) -> dict[str, str]:
     variables: dict[str, str] = {}
     for pair in pairs:
         name, _, field = pair.partition("=")
         if not (name and field):
-            raise Refused(f'--var takes NAME=FIELD, not "{pair}"')
+            raise Refused(f'{option} takes NAME={what}, not "{pair}"')
         if variables.setdefault(name, field) != field:
-            raise Refused(f'--var gives "{name}" two fields')
+            raise Refused(f'{option} gives "{name}" two {what.lower()}s')
     return variables

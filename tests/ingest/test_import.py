@@ -32,7 +32,8 @@ def importer(tmp_path):
 
 def test_a_file_becomes_a_log_of_its_name(importer):
     report = importer.run("shop.jsonl", ROWS, time_unit="ns")
-    assert report == Imported(importer.folder / "shop.jsonl", "shop", 3, 3, ("a", "b"), ("x", "y"), False, ())
+    roles = "time from 'time', node from 'node', no key field"
+    assert report == Imported(importer.folder / "shop.jsonl", "shop", 3, 3, ("a", "b"), ("x", "y"), roles=roles)
     assert stored_writes(importer.store) == [
         (T0, "a", "shop", "x", None, 1),
         (T0 + 5, "b", "shop", "x", None, 2),

@@ -7,8 +7,8 @@ from retroscope.ingest.formats.column_types import shapes, type_column
 from retroscope.ingest.formats.errors import BadCell
 from tests.support.importing import T0, Importer
 
-CLEAN = f"time,node,key,n,role\n{T0},007,01,1,leader\n{T0 + 1},n2,,,follower\n"
-WRITES = [(T0, "007", "n", "01", 1), (T0, "007", "role", "01", "leader"), (T0 + 1, "n2", "role", None, "follower")]
+CLEAN = f"time,node,key,n,role\n{T0},007,01,1,leader\n{T0 + 1},n2,k,,follower\n"
+WRITES = [(T0, "007", "n", "01", 1), (T0, "007", "role", "01", "leader"), (T0 + 1, "n2", "role", "k", "follower")]
 
 
 @pytest.fixture(params=[1, 1 << 20], ids=["row by row", "one batch"])
@@ -108,7 +108,7 @@ def test_what_may_surprise_is_noted(importer, content, note):
 
 
 BAD = {
-    "marker": (column("1", "N/A"), 3, "'N/A' stands among numbers. Leave the cell empty"),
+    "marker": (column("1", "N/A"), 3, "'N/A' stands among numbers. If it means no value, give it to --null"),
     "error cell": (column("true", "#DIV/0!"), 3, "'#DIV/0!' stands among booleans"),
     "thousands": (column("1", "1,234"), 3, "'1,234' is not a plain number"),
     "comma or thousands": (column("1", "1,234", separator=";"), 3, "not a plain number"),

@@ -28,12 +28,12 @@ def test_values_keep_their_types_and_null_unsets(importer):
 
 def test_numbers_as_node_and_key_are_text_as_written(importer):
     rows = f'{{"time": {T0}, "node": 7, "x": 1}}\n{{"time": {T0 + 1}, "node": "7", "key": 1.10, "x": 0.5}}\n'
-    assert importer.writes("t.jsonl", rows) == [(T0, "7", "x", None, 1), (T0 + 1, "7", "x", "1.10", 0.5)]
+    assert importer.writes("t.jsonl", rows, key="key") == [(T0, "7", "x", None, 1), (T0 + 1, "7", "x", "1.10", 0.5)]
 
 
 def test_numbers_in_quotes_stay_text_with_a_note(importer):
     report = importer.run("t.jsonl", GOOD + with_x('"12"'), time_unit="ns")
-    assert report.notes == ("'x' has numbers in quotes, like '12'; they stay text",)
+    assert report.notes == ("'x' has numbers in quotes, like '12'; they stay text without --type",)
 
 
 def test_dotted_paths(importer):
@@ -47,9 +47,10 @@ def test_dotted_paths(importer):
     assert writes == [(T0, "a", "c", None, 1), (T0 + 1, "a", "c", None, 2), (T0 + 3, "a", "c", None, None)]
 
 
-def test_the_first_usual_name_has_the_role_and_the_other_is_a_variable(importer):
+def test_of_two_usual_names_the_one_that_is_not_chosen_is_a_variable(importer):
     rows = jsonl({"ts": 5, "Time": T0, "host": "h", "NODE": "a"})
-    assert importer.writes("t.jsonl", rows) == [(T0, "a", "host", None, "h"), (T0, "a", "ts", None, 5)]
+    writes = importer.writes("t.jsonl", rows, time="Time", node="NODE")
+    assert writes == [(T0, "a", "host", None, "h"), (T0, "a", "ts", None, 5)]
 
 
 def test_a_field_called_key_can_be_a_variable(importer):

@@ -43,7 +43,7 @@ CASES = {
         [row(9, "a", "m"), row(0, "b", x=1), row(1, "b", got="m", x=2), row(2, "b", y=3), row(20, "b", x=4)],
         {1: 0, 2: 10, 3: 11, 4: 20},
     ),
-    "a step moves whole": ([row(9, "a", "m"), row(1, "b", got="m", x=1), row(1, "b", y=2)], {1: 10, 2: 10}),
+    "a step moves whole": ([row(1, "b", got="m", x=1), row(1, "b", y=2), row(9, "a", "m")], {1: 10, 2: 10}),
     "a write before a receipt stays before it": (
         [row(0, "a", "m"), row(5, "b", x=1), row(5, "b", got="m", y=2)],
         {1: 5, 2: 6},
@@ -229,7 +229,8 @@ def test_stamps_are_the_least_that_respect_every_edge(tmp_path, monkeypatch, see
     use_small_batches(monkeypatch, random)
     rows = random_rows(random)
     slots = [(each["node"], each["time"] - T0, None, each.keys() & {"w", "x", "y"}) for each in rows]
-    least, pairs = least_stamps(rows, naive_steps(slots))
+    by_node = {node: iter(naive_steps([each for each in slots if each[0] == node])) for node in "abcd"}
+    least, pairs = least_stamps(rows, [next(by_node[each["node"]]) for each in rows])
     importer, names = Importer(tmp_path), {node: random.choice(["one", "two"]) for node in "abcd"}
     paths = [
         importer.file(

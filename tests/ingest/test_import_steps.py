@@ -31,6 +31,8 @@ CASES = {
     "a row moves whole": ([row(0, x=1), row(0, x=2, y=3)], {1: 0, 2: 1, 3: 1}),
     "no later row overtakes": ([row(0, x=1), row(0, x=2), row(0, y=3)], {1: 0, 2: 1, 3: 1}),
     "nor one of a later time": ([row(0, x=1), row(0, x=2), row(0, x=3), row(1, y=4)], {1: 0, 2: 1, 3: 2, 4: 2}),
+    "nor one of another node": ([row(0, x=1), row(0, x=2), row(0, "b", x=3)], {1: 0, 2: 1, 3: 1}),
+    "times that only fall": ([row(9, x=1), row(4, x=2), row(4, x=3), row(0, x=4)], {4: 0, 3: 4, 2: 5, 1: 9}),
     "it cascades": ([row(1, x=3), row(0, x=1), row(0, x=2), row(2, x=4), row(4, x=5)], {1: 0, 2: 1, 3: 2, 4: 3, 5: 4}),
     "only where needed": ([row(0, x=1), row(0, x=2), row(1, y=3)], {1: 0, 2: 1, 3: 1}),
     "a pushed step stays whole": ([row(0, x=1), row(0, x=2), row(1, y=3), row(1, x=4)], {1: 0, 2: 1, 3: 2, 4: 2}),
@@ -40,7 +42,7 @@ CASES = {
 @pytest.mark.parametrize(("rows", "times"), CASES.values(), ids=CASES)
 def test_the_rule(tmp_path, rows, times):
     importer = Importer(tmp_path)
-    importer.run("t.jsonl", jsonl(*rows))
+    importer.run("t.jsonl", jsonl(*rows), key="key" if any("key" in each for each in rows) else None)
     assert stored(importer) == times
 
 
@@ -54,7 +56,7 @@ def test_a_move_is_noted_and_the_run_covers_it(tmp_path):
 def test_files_of_one_log_share_the_rule_in_any_order(tmp_path):
     source = Importer(tmp_path)
     paths = [
-        source.file("z.jsonl", jsonl(row(-5, "b", key="k", x=0), row(0, x=1))),
+        source.file("z.jsonl", jsonl(row(-5, "b", x=0), row(0, x=1))),
         source.file("m.csv", f"time,node,x\n{T0},a,2\n"),
         source.file("n.jsonl", jsonl(row(0, x=3))),
     ]
@@ -83,8 +85,8 @@ def test_any_batches_give_the_stamps_of_a_naive_rule(tmp_path, monkeypatch, seed
         for _ in range(random.randrange(1, 70))
     ]
     rows[0][3].append("w")
-    if random.random() < 0.3:
-        rows.sort(key=lambda each: each[1])
+    if random.random() < 0.5:
+        rows.sort(key=lambda each: each[1], reverse=random.random() < 0.4)
     content = jsonl(
         *(
             row(time, node, key=key, **{name: f"{name}{at}" for name in names})
@@ -92,7 +94,7 @@ def test_any_batches_give_the_stamps_of_a_naive_rule(tmp_path, monkeypatch, seed
         )
     )
     importer = Importer(tmp_path)
-    report = importer.run("t.jsonl", content)
+    report = importer.run("t.jsonl", content, key="key")
     times = naive_steps(rows)
     assert stored(importer) == {f"{name}{at}": times[at] for at, each in enumerate(rows) for name in each[3]}
     moves = [time - each[1] for time, each in zip(times, rows, strict=True) if time > each[1]]
@@ -106,5 +108,5 @@ def test_a_step_of_many_batches_moves_whole_for_its_last_row(tmp_path, monkeypat
     monkeypatch.setattr("retroscope.ingest.formats.sorting.POOL_BYTES", 200)
     step = [*(row(1, key=str(at), x=at) for at in range(30)), row(1, **{last: 30})]
     importer = Importer(tmp_path)
-    importer.run("t.jsonl", jsonl(row(0, x=-2), row(0, x=-1), *step, row(9, x=99)))
+    importer.run("t.jsonl", jsonl(row(0, x=-2), row(0, x=-1), *step, row(9, x=99)), key="key")
     assert stored(importer) == {-2: 0, -1: 1, 99: 9} | dict.fromkeys(range(31), stamp)

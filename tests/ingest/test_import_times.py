@@ -80,7 +80,7 @@ def test_assumptions_are_noted(importer):
     [
         ("01/02/2026 10:00", "could have the day or the month first"),
         ("2026-02-30T00:00:00Z", "is not a time: day"),
-        ("2026-01-01 00:00:00 EST", "is not a time"),
+        ("2026-01-01 00:00:00 EST", "names its zone by letters that may mean several. Give --zone"),
         ("15:04:05", "is not a time"),
         ("9999-01-01T00:00:00Z", "lies outside"),
         ("0001-01-01T00:00:00Z", "lies outside"),

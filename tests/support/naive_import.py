@@ -2,22 +2,24 @@
 
 
 def naive_steps(rows):
-    """Return the stamps of rows of (node, time, key, variables), where no messages are known."""
+    """Return the stamps of a file's rows of (node, time, key, variables), where no messages are known."""
     steps = []
-    for at in sorted(range(len(rows)), key=lambda at: rows[at][:2]):
+    times = [row[1] for row in rows]
+    is_newest_first = times == sorted(times, reverse=True) != sorted(times)
+    for at in sorted(range(len(rows)), key=lambda at: (times[at], -at if is_newest_first else at)):
         node, time, key, variables = rows[at]
-        slots = {(key, variable) for variable in variables}
-        if not steps or steps[-1][:2] != (node, time) or steps[-1][2] & slots:
-            steps.append((node, time, set(), []))
-        steps[-1][2].update(slots)
-        steps[-1][3].append(at)
-    placed, latest, used = {}, {}, set()
-    for node, time, slots, members in steps:
-        time = max(time, latest.get(node, time))
-        while any((node, time, slot) in used for slot in slots):
+        slots = {(node, key, variable) for variable in variables}
+        if not steps or steps[-1][0] != time or steps[-1][1] & slots:
+            steps.append((time, set(), []))
+        steps[-1][1].update(slots)
+        steps[-1][2].append(at)
+    placed, latest, used = {}, min(times, default=0), set()
+    for time, slots, members in steps:
+        time = max(time, latest)
+        while any((time, slot) in used for slot in slots):
             time += 1
-        latest[node] = time
-        used.update((node, time, slot) for slot in slots)
+        latest = time
+        used.update((time, slot) for slot in slots)
         placed.update(dict.fromkeys(members, time))
     return [placed[at] for at in range(len(rows))]
 

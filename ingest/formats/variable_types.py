@@ -1,0 +1,97 @@
+"""One type for each variable of a log, over all the files of an import."""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from retroscope.blockstore.writes import column_of, without_unused_labels
+from retroscope.ingest.formats.batch import Batch, Indices, by_columns, groups, numbers, trimmed
+from retroscope.ingest.formats.column_types import convert, may_merge, merged_spellings, type_column
+from retroscope.ingest.formats.declared import KINDS
+from retroscope.ingest.formats.errors import BadCell, BadInput, show
+from retroscope.ingest.formats.rows import ReadFile
+from retroscope.ingest.formats.text_cells import MOST_SPELLINGS
+
+_FAMILIES = {"bool": "a boolean", "int": "a number", "float": "a number", "text": "text"}
+_Column = tuple[ReadFile, int]  # a variable of a file
+
+
+def settle_types(files: Sequence[ReadFile]) -> None:
+    """Set each file's `typed` and add to its notes, or raise `BadInput`."""
+    columns = defaultdict[tuple[str, str], list[_Column]](list)
+    for file in files:
+        for variable, name in enumerate(file.contents.variables):
+            columns[file.log, name].append((file, variable))
+    kinds = {}
+    for (log, name), own in columns.items():
+        untyped = [(file, variable) for file, variable in own if variable in file.contents.untyped]
+        typed = [
+            (file, file.contents.uses[variable].kinds)
+            for file, variable in own
+            if variable not in file.contents.untyped
+        ]
+        if untyped:
+            # Cells may be any text, so they follow a format that tells text from numbers.
+            is_text = {kind for _, held in typed for kind in held} == {"text"}
+            kinds[log, name] = kind = "text" if is_text else _type_of(untyped, name)
+            typed += [(file, {kind: file.contents.untyped[variable].lines[0]}) for file, variable in untyped]
+        _refuse_clash(typed, name)
+    for file in files:
+        if (contents := file.contents).untyped:
+            found = ["text"] * len(contents.variables)
+            for variable in contents.untyped:
+                found[variable] = kinds[file.log, contents.variables[variable]]
+            contents.typed = functools.partial(_typed, np.array(list(map(KINDS.index, found)), np.int8))
+
+
+def _type_of(columns: Sequence[_Column], name: str) -> str:
+    parts = [(file, file.contents.untyped[variable]) for file, variable in columns]
+    places = [(file, part.field, line) for file, part in parts for line in part.lines]
+    texts = pa.array([text for _, part in parts for text in part.texts])
+
+    def worded(fault: BadCell) -> str:
+        _, field, line = places[fault.index]
+        return f"line {line}: field {show(field)}: {fault}".replace("--type NAME=", f"--type {show(name)[1:-1]}=")
+
+    try:
+        kind, doubt = type_column(texts, ";" if all(part.separator == ";" for _, part in parts) else "")
+        doubts = [doubt, None if kind == "text" else merged_spellings(texts, kind)]
+    except BadCell as fault:
+        raise BadInput(f"{places[fault.index][0].name}, {worded(fault)}") from None
+    if kind == "float" and any(part.has_more for _, part in parts) and may_merge(texts):
+        problem = f"numbers like 3.1 and 3.10 were read as equal, if there are any past the first {MOST_SPELLINGS:,}"
+        doubts.append(BadCell(f"{problem}; --type NAME=text keeps them apart", 0))
+    for doubt in filter(None, doubts):
+        places[doubt.index][0].contents.notes.append(worded(doubt))
+    return kind
+
+
+def _refuse_clash(held: Sequence[tuple[ReadFile, dict[str, int]]], name: str) -> None:
+    """Refuse two files whose values of a variable could never be equal."""
+    seen: dict[frozenset[str], tuple[str, str]] = {}
+    for file, kinds in held:
+        if families := {_FAMILIES[kind]: place for kind, place in kinds.items() if kind in _FAMILIES}:
+            family, place = next(iter(families.items()))
+            for others, (other, where) in seen.items():
+                if others.isdisjoint(families):
+                    raise BadInput(
+                        f"{file.at(place)}: {show(name)} is {family} in this file, but {other} at {where}. "
+                        f"Give it one type with --type {show(name)[1:-1]}=TYPE"
+                    )
+            seen.setdefault(frozenset(families), (family, file.at(place)))
+
+
+def _typed(kinds: Indices, batch: Batch) -> Batch:
+    tables = []
+    for cells in batch.cells:
+        for number, own in groups(cells, kinds[numbers(cells, "variable")]):
+            if (kind := KINDS[number]) != "text":
+                texts = without_unused_labels(column_of(own, "text"))
+                own = own.drop_columns("text").append_column(kind, convert(texts.dictionary, kind).take(texts.indices))
+            tables.append(trimmed(own))
+    return Batch(batch.rows, by_columns(tables))
