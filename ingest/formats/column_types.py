@@ -58,7 +58,7 @@ def type_column(texts: pa.Array, separator: str) -> Typed:
     cells = pc.replace_substring(texts, "−", "-")
     hexadecimal = _match(cells, _HEX)
     if _all(pc.or_(_match(cells, _INT), hexadecimal)):
-        refuse(pc.and_not(_beyond(cells, 2**63 - 1, 2**63), hexadecimal), cells, TOO_BIG)
+        refuse(_too_big(cells), cells, TOO_BIG)
         return Typed("int")
     if _all(_match(cells, f"{_INT}|{_WIDE_HEX}")):
         wide = pc.and_not(_match(cells, _WIDE_HEX), hexadecimal)
@@ -139,7 +139,7 @@ def convert_as(texts: pa.Array, kind: str, separator: str) -> pa.Array:
     if kind == "int":
         cells = pc.replace_substring_regex(cells, r"^([-+]?)0*(\d+)(?:\.0*)?$", r"\1\2")
         refuse(pc.invert(_match(cells, f"{_INT}|{_WIDE_HEX}")), texts, f"is not an integer. {advice}")
-        refuse(pc.and_not(_beyond(cells, 2**63 - 1, 2**63), _match(cells, _HEX)), texts, TOO_BIG)
+        refuse(_too_big(cells), texts, TOO_BIG)
         return convert(cells, kind)
     if separator == ";":
         cells = pc.replace_substring(cells, ",", ".")
@@ -201,6 +201,10 @@ def _check_floats(cells: pa.Array) -> None:
     floats = cells.cast(pa.float64())
     overflowed = pc.and_not(pc.is_inf(floats), _match(cells, _NOT_FINITE))
     refuse(overflowed, cells, "is too large for a float. Correct it, or give --type NAME=text")
+
+
+def _too_big(integers: pa.Array) -> pa.Array:
+    return pc.and_not(pc.or_(_beyond(integers, 2**63 - 1, 2**63), _match(integers, _WIDE_HEX)), _match(integers, _HEX))
 
 
 def _beyond(integers: pa.Array, above: int, below: int) -> pa.Array:

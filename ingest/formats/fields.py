@@ -11,6 +11,7 @@ from retroscope.ingest.formats.colours import without_colour
 from retroscope.ingest.formats.errors import BadFile, show
 
 USUAL_NAMES = {"time": ("time", "timestamp", "ts"), "node": ("node", "host"), "key": ("key",), "date": ("date",)}
+_ROW_ROLES = ("time", "node", "key")
 MAX_VARIABLES = 10_000
 _LISTED_FIELDS = 12
 
@@ -85,7 +86,7 @@ class Fields:
         self._usual += usual
         # With --var a file may have any number of other fields, whose names serve only as suggestions.
         self.names.update(dict.fromkeys(usual) if self.chosen and len(self.names) > MAX_VARIABLES else new)
-        if not self.chosen and len(self.names) > MAX_VARIABLES + len(USUAL_NAMES) + len(self.links):
+        if not self.chosen and len(self.names) > MAX_VARIABLES + len(_ROW_ROLES) + len(self.links):
             raise BadFile(
                 f"the file has more than {MAX_VARIABLES:,} variables. Choose some with --var, or move what varies "
                 "from the field names into a key field",
@@ -119,15 +120,13 @@ class Fields:
     def described(self) -> str:
         """Say which fields are the time, the node and the key."""
         fields = {role: show(name) for role, name in self.roles.items()}
-        if self.joins_date:
+        if self.joins_date and "time" in fields:
             fields["time"] = f"{fields['date']} and {fields['time']}"
         if not self._needs_time:
             fields["time"] = "the line's number"
         if self.node_name:
             fields["node"] = f"the name {show(self.node_name)}"
-        return ", ".join(
-            f"{role} from {fields[role]}" if role in fields else f"no {role} field" for role in ("time", "node", "key")
-        )
+        return ", ".join(f"{role} from {fields[role]}" if role in fields else f"no {role} field" for role in _ROW_ROLES)
 
     def require(self, present: Collection[str], place: int | None = None) -> None:
         """Refuse a file that lacks a time, a node or a field that an option names. `present` are its fields."""

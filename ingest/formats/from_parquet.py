@@ -58,7 +58,10 @@ def _read(
                 else:
                     roles[role] = column if role in ("time", "date") else _labels(column, role)
         for name, field in variables.items():
-            written[name] = _cells(_column(batch, paths[field]), places, field)
+            column = _column(batch, paths[field])
+            if name in collector.options.types and (column.type == pa.uint64() or pa.types.is_decimal(column.type)):
+                column = column.cast(pa.string())  # with all its digits, which may not fit an integer or a float
+            written[name] = _cells(column, places, field)
         collector.add(places, roles, written, links)
         done += len(batch)
         advance(size_bytes * done // max(stated_rows, 1))

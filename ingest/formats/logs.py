@@ -41,7 +41,7 @@ class Logs:
 
     def __init__(self, files: Sequence[ReadFile], scratch: Scratch, *, allow_missing_sends: bool = False) -> None:
         check_agreement(files)
-        settle_types(files)
+        settle_types(files, scratch)
         self._read = files
         self._files = [file.contents for file in files]
         self._scratch = scratch

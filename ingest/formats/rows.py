@@ -21,7 +21,7 @@ from retroscope.ingest.formats.declared import read_values
 from retroscope.ingest.formats.errors import CANNOT_CAST, TOO_BIG, BadCell, BadFile, located, refuse, show
 from retroscope.ingest.formats.fields import Fields, ImportOptions
 from retroscope.ingest.formats.links import Links
-from retroscope.ingest.formats.scratch import Scratch
+from retroscope.ingest.formats.scratch import Saved, Scratch
 from retroscope.ingest.formats.timeline import Page, Timeline
 from retroscope.ingest.formats.times import lacks_date
 
@@ -58,8 +58,8 @@ class Untyped(NamedTuple):
 
     field: str
     separator: str  # what stood between the cells, which tells the decimal mark
-    lines: Sequence[int]
-    texts: Sequence[str]
+    first_line: int
+    saved: Saved  # a table of `line` and `text`
     has_more: bool  # numbers than these
 
 
@@ -104,7 +104,7 @@ class RowCollector:
     def __init__(self, options: ImportOptions, scratch: Scratch, earlier_runs: int, earlier_links: int) -> None:
         self.options = options
         self.fields = Fields(options)
-        self._scratch = scratch
+        self.scratch = scratch
         self._earlier_runs = earlier_runs
         self._links = Links(earlier_links)
         self.separator = ""  # between the cells of a CSV file

@@ -15,7 +15,7 @@ from retroscope.ingest.formats.colours import without_colours
 from retroscope.ingest.formats.column_types import SHAPES, could_be_typed, shapes
 from retroscope.ingest.formats.rows import Cells, Contents, RowCollector, Untyped, valid
 
-MOST_SPELLINGS = 1_000  # of one variable in one file
+_MOST_SPELLINGS = 1_000  # of one variable in one file
 _SPELLINGS_IN_FILE = 20_000
 _SPELLING_BYTES = 64
 
@@ -64,7 +64,7 @@ class TextCollector:
         self._keep(cells.take(unseen[firsts]), lines)
 
     def _keep_spellings(self, cells: pa.Table, lines: Indices) -> None:
-        most = min(MOST_SPELLINGS, max(_SPELLINGS_IN_FILE // len(self._collector.variables), 10))
+        most = min(_MOST_SPELLINGS, max(_SPELLINGS_IN_FILE // len(self._collector.variables), 10))
         cells = cells.filter(~np.isin(numbers(cells, "variable"), self._full))
         if not len(cells):
             return
@@ -90,5 +90,6 @@ class TextCollector:
             if examples and contents.variables[variable] not in self._collector.options.types:
                 texts = sorted(examples, key=examples.__getitem__)
                 lines, has_more = [examples[text][0] for text in texts], variable in self._full
-                contents.untyped[variable] = Untyped(fields[name], self._collector.separator, lines, texts, has_more)
+                saved = self._collector.scratch.save_tables([pa.table({"line": lines, "text": texts})])
+                contents.untyped[variable] = Untyped(fields[name], self._collector.separator, lines[0], saved, has_more)
         return contents

@@ -45,13 +45,14 @@ class Timeline:
         self._waiting: list[tuple[Saved, Saved]] = []
         self._last = Instants(*np.zeros((2, 0), np.int64))  # of the last row
         self._rises = self._falls = False
+        self.may_turn = True  # false for a part of a file, which is too little to tell its direction
         self._last_of_node: Times = np.zeros(0, np.int64)
         self._steps_back = 0
         self._first_back: _StepBack | None = None
 
     @property
     def is_newest_first(self) -> bool:
-        return self._falls and not self._rises
+        return self.may_turn and self._falls and not self._rises
 
     def go_on_from(self, earlier: Timeline) -> None:
         """Read these rows as the next part of a log: its year, its repeated hour and its lines' numbers go on."""

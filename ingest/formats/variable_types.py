@@ -11,17 +11,18 @@ import pyarrow as pa
 
 from retroscope.blockstore.writes import column_of, without_unused_labels
 from retroscope.ingest.formats.batch import Batch, Indices, by_columns, groups, numbers, trimmed
-from retroscope.ingest.formats.column_types import convert, may_merge, merged_spellings, type_column
+from retroscope.ingest.formats.column_types import convert, may_merge, merged_spellings, shapes, type_column
 from retroscope.ingest.formats.declared import KINDS
 from retroscope.ingest.formats.errors import BadCell, BadInput, show
 from retroscope.ingest.formats.rows import ReadFile
-from retroscope.ingest.formats.text_cells import MOST_SPELLINGS
+from retroscope.ingest.formats.scratch import Scratch
 
 _FAMILIES = {"bool": "a boolean", "int": "a number", "float": "a number", "text": "text"}
+_SPELLINGS_IN_LOG = 50_000  # of one variable
 _Column = tuple[ReadFile, int]  # a variable of a file
 
 
-def settle_types(files: Sequence[ReadFile]) -> None:
+def settle_types(files: Sequence[ReadFile], scratch: Scratch) -> None:
     """Set each file's `typed` and add to its notes, or raise `BadInput`."""
     columns = defaultdict[tuple[str, str], list[_Column]](list)
     for file in files:
@@ -38,8 +39,8 @@ def settle_types(files: Sequence[ReadFile]) -> None:
         if untyped:
             # Cells may be any text, so they follow a format that tells text from numbers.
             is_text = {kind for _, held in typed for kind in held} == {"text"}
-            kinds[log, name] = kind = "text" if is_text else _type_of(untyped, name)
-            typed += [(file, {kind: file.contents.untyped[variable].lines[0]}) for file, variable in untyped]
+            kinds[log, name] = kind = "text" if is_text else _type_of(untyped, name, scratch)
+            typed += [(file, {kind: file.contents.untyped[variable].first_line}) for file, variable in untyped]
         _refuse_clash(typed, name)
     for file in files:
         if (contents := file.contents).untyped:
@@ -49,10 +50,18 @@ def settle_types(files: Sequence[ReadFile]) -> None:
             contents.typed = functools.partial(_typed, np.array(list(map(KINDS.index, found)), np.int8))
 
 
-def _type_of(columns: Sequence[_Column], name: str) -> str:
+def _type_of(columns: Sequence[_Column], name: str, scratch: Scratch) -> str:
     parts = [(file, file.contents.untyped[variable]) for file, variable in columns]
-    places = [(file, part.field, line) for file, part in parts for line in part.lines]
-    texts = pa.array([text for _, part in parts for text in part.texts])
+    has_more = any(part.has_more for _, part in parts)
+    firsts: dict[str, tuple[ReadFile, str, int]] = {}  # by text: its file, field and line
+    for file, part in parts:
+        (examples,) = scratch.load_tables(part.saved)
+        if len(firsts) > _SPELLINGS_IN_LOG:
+            kept = np.unique(shapes(column_of(examples, "text")), return_index=True)[1]
+            examples, has_more = examples.take(np.sort(kept)), True
+        for line, text in zip(examples["line"].to_pylist(), examples["text"].to_pylist(), strict=True):
+            firsts.setdefault(text, (file, part.field, line))
+    texts, places = pa.array(list(firsts)), list(firsts.values())
 
     def worded(fault: BadCell) -> str:
         _, field, line = places[fault.index]
@@ -63,8 +72,8 @@ def _type_of(columns: Sequence[_Column], name: str) -> str:
         doubts = [doubt, None if kind == "text" else merged_spellings(texts, kind)]
     except BadCell as fault:
         raise BadInput(f"{places[fault.index][0].name}, {worded(fault)}") from None
-    if kind == "float" and any(part.has_more for _, part in parts) and may_merge(texts):
-        problem = f"numbers like 3.1 and 3.10 were read as equal, if there are any past the first {MOST_SPELLINGS:,}"
+    if kind == "float" and has_more and may_merge(texts):
+        problem = "numbers like 3.1 and 3.10 were read as equal, if there are any among so many"
         doubts.append(BadCell(f"{problem}; --type NAME=text keeps them apart", 0))
     for doubt in filter(None, doubts):
         places[doubt.index][0].contents.notes.append(worded(doubt))
