@@ -42,6 +42,10 @@ _WORDING = {
         "set its clock right, and " + _LATER,
     ),
     "late": ("{node} wrote values{variable} {interval} that arrived after retention had passed", _LATER),
+    "skipped": (
+        "import skipped lines of {source} that may have held writes, so events may be missing {interval}",
+        "mend or remove those lines, and import the file into a new log or store",
+    ),
     "frames": ("frames of {node} never arrived, so its state is unknown {interval}", _LATER),
     "silent": (
         "{node} went silent without closing, so its state is unknown {interval}",
@@ -148,7 +152,7 @@ def describe(gap: Gap) -> str:
     if gap.is_retired:
         cure = "it has been retired, so ask about a time after that"
     elif gap.lingers or (gap.end == FOREVER and gap.cause in ("overflow", "value", "expired", "poison")):
-        cure = _STALE if gap.lingers and gap.source is None else _LOST
+        cure = cure if gap.cause == "skipped" else _STALE if gap.lingers and gap.source is None else _LOST
     elif gap.end == FOREVER and gap.cause == "ahead":
         cure = "check this machine's clock, or to write that run off from now on run: {retire}"
     return f"{cause}; {cure}".format(

@@ -31,6 +31,10 @@ class BadFile(Exception):
         self.place = place
 
 
+class NoRows(BadFile):
+    """A file with nothing to store, as a part of a rotated file may be."""
+
+
 class BadCell(Exception):
     """A fault at an index of a column, raised by code that does not know which lines the column came from."""
 

@@ -79,6 +79,12 @@ class Fields:
         self.names: dict[str, None] = {}  # the top-level fields seen so far, in order
         self._usual: list[str] = []  # those of them that could have a role
 
+    def give(self, **roles: str) -> None:
+        """Set roles that the format fixes, before any row."""
+        self._given |= roles
+        self.roles |= roles
+        self._guessed = [role for role in self._guessed if role not in roles]
+
     def see(self, names: Iterable[str], place: int | None = None) -> None:
         """Take in the top-level fields of a header or a row."""
         new = dict.fromkeys(name for name in names if name not in self.names)

@@ -1,4 +1,4 @@
-"""JSON Lines into rows: one object a line."""
+"""JSON objects into rows."""
 
 from __future__ import annotations
 
@@ -15,25 +15,32 @@ from retroscope.ingest.formats.batch import Indices
 from retroscope.ingest.formats.column_types import spell_numbers
 from retroscope.ingest.formats.errors import BadCell, BadFile, located, show
 from retroscope.ingest.formats.fields import Fields
+from retroscope.ingest.formats.json_objects import Record, Row, parse_objects, split_objects
 from retroscope.ingest.formats.lines import BATCH_CHARACTERS, read_lines
 from retroscope.ingest.formats.rows import Cells, Contents, RowCollector, python_values
-
-Record = dict[str, Any]
 
 _ABSENT: Any = object()
 _MAX_SUGGESTIONS = 1_000
 _MAX_SUGGESTED_CHARACTERS = 200
-_decode = msgspec.json.Decoder(Record).decode
 _decode_as_written = msgspec.json.Decoder(Record, float_hook=str).decode
 
 
 def read_jsonl(file: BinaryIO, collector: RowCollector, advance: Callable[[int], None]) -> Contents:
+    return collect(parse_objects(enumerate(read_lines(file, advance, collector.skips), 1), collector.skips), collector)
+
+
+def read_json(file: BinaryIO, collector: RowCollector, advance: Callable[[int], None]) -> Contents:
+    """Read an array of objects, or objects that span lines."""
+    return collect(parse_objects(split_objects(file, advance, collector.skips), collector.skips), collector)
+
+
+def collect(rows: Iterable[Row], collector: RowCollector) -> Contents:
     fields = collector.fields
     present: dict[str, None] = {}  # the paths asked for and found, and a sample of the others to suggest
     quoted: dict[str, str | None] = {}  # by variable with texts: the first one, while all of them spell numbers
-    for numbers, lines in _batches(read_lines(file, advance)):
-        records = _records(numbers, lines, fields)
-        places = np.array(numbers)
+
+    def add(part: slice) -> None:
+        places, lines, records = batch[0][part], batch[1][part], batch[2][part]
         if len(present) < _MAX_SUGGESTIONS:
             present.update(dict.fromkeys(itertools.islice(_paths(records[:100]), _MAX_SUGGESTIONS)))
         found = {path: _column(records, path) for path in (*fields.roles.values(), *fields.chosen.values())}
@@ -50,12 +57,15 @@ def read_jsonl(file: BinaryIO, collector: RowCollector, advance: Callable[[int],
             collector.add(places, roles, written, links)
         except BadFile:
             # A time or node that no row has had so far is likelier a wrong option than a bad row.
-            fields.require_needed({**fields.names, **present}, numbers[0])
+            fields.require_needed({**fields.names, **present}, int(places[0]))
             raise
         for name, cells in written.items():
             if "text" in cells.values and name not in collector.options.types and quoted.get(name, "") is not None:
                 texts = cells.values["text"].dictionary
                 quoted[name] = quoted.get(name, show(texts[0].as_py())) if spell_numbers(texts) else None
+
+    for batch in _batches(rows, fields):
+        collector.add_good(batch[0], add)
     if fields.names:
         fields.require({**fields.names, **present})
     contents = collector.finish("line")
@@ -64,45 +74,23 @@ def read_jsonl(file: BinaryIO, collector: RowCollector, advance: Callable[[int],
     return contents
 
 
-def _batches(lines: Iterable[str]) -> Iterator[tuple[list[int], list[str]]]:
+def _batches(rows: Iterable[Row], fields: Fields) -> Iterator[tuple[Indices, list[str], list[Record]]]:
     numbers: list[int] = []
-    batch: list[str] = []
-    characters = 0
-    for number, line in enumerate(lines, 1):
-        if not line.isspace():
-            numbers.append(number)
-            batch.append(line)
-            characters += len(line)
-            if characters >= BATCH_CHARACTERS:
-                yield numbers, batch
-                numbers, batch, characters = [], [], 0
-    if batch:
-        yield numbers, batch
-
-
-def _records(numbers: list[int], lines: list[str], fields: Fields) -> list[Record]:
-    records = []
-    known = fields.names.keys()
-    for number, line in zip(numbers, lines, strict=True):
-        try:
-            record = _decode(line)
-        except msgspec.DecodeError as error:
-            raise BadFile(f"{show(line.strip())} {_diagnose(line.strip(), error)}", number) from None
-        except RecursionError:
-            raise BadFile("the row is nested too deeply. Flatten it", number) from None
+    lines: list[str] = []
+    records: list[Record] = []
+    characters, known = 0, fields.names.keys()
+    for number, line, record in rows:
         if not record.keys() <= known:
             fields.see(record, number)
+        numbers.append(number)
+        lines.append(line)
         records.append(record)
-    return records
-
-
-def _diagnose(line: str, error: msgspec.DecodeError) -> str:
-    if line.startswith("["):
-        return "starts a JSON array, but each line must be one object. Convert the file with: jq -c '.[]'"
-    if line == "{":
-        return "starts an object that spans lines, but each line must be one object. Convert the file with: jq -c ."
-    advice = "JSON has no NaN or Infinity: write null" if "NaN" in line or "Infinity" in line else "Correct the line"
-    return f"is not a JSON object ({error}). {advice}, or remove it"
+        characters += len(line)
+        if characters >= BATCH_CHARACTERS:
+            yield np.array(numbers), lines, records
+            numbers, lines, records, characters = [], [], [], 0
+    if records:
+        yield np.array(numbers), lines, records
 
 
 def _column(records: list[Record], path: str) -> list[Any]:

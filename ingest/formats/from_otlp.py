@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
-import re
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, BinaryIO
 
@@ -11,53 +9,23 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from retroscope.ingest.formats.errors import BadFile, cite, located, show
-from retroscope.ingest.formats.fields import ImportOptions
+from retroscope.ingest.formats.errors import BadFile, located, show
+from retroscope.ingest.formats.otlp import Attribute, Resource, documents, node_of, plain
 from retroscope.ingest.formats.rows import Cells, Contents, RowCollector, python_values
 
-MAX_DOCUMENT_BYTES = 1 << 25
 BATCH_SPANS = 1 << 13
 _BATCH_BYTES = 1 << 22
-_START = re.compile(rb'\s*\{\s*"resourceSpans"')
 _KINDS = ("unspecified", "internal", "server", "client", "producer", "consumer")
 _VARIABLES = ("span", "trace", "kind", "duration_ns", "error")
-_INSTANCES = ("service.instance.id", "k8s.pod.name", "host.name")
 _MOST_NAMES = 1_000
 _Id = Annotated[str, msgspec.Meta(min_length=1, max_length=64)]
 
 
-class _Message(msgspec.Struct, rename="camel", gc=False):
-    pass
-
-
-class _Attribute(_Message):
-    key: str
-    value: msgspec.Raw = msgspec.Raw(b"{}")  # decoded only if it is asked for
-
-
-class _Items(_Message):
-    values: list[_Value] = []
-
-
-class _Pairs(_Message):
-    values: list[_Attribute] = []
-
-
-class _Value(_Message):
-    string_value: str | None = None
-    bool_value: bool | None = None
-    int_value: int | None = None
-    double_value: float | None = None
-    bytes_value: bytes | None = None
-    array_value: _Items | None = None
-    kvlist_value: _Pairs | None = None
-
-
-class _Status(_Message):
+class _Status(msgspec.Struct, rename="camel", gc=False):
     code: int | str = 0
 
 
-class _Span(_Message):
+class _Span(msgspec.Struct, rename="camel", gc=False):
     trace_id: _Id
     span_id: _Id
     start_time_unix_nano: int | str
@@ -66,24 +34,20 @@ class _Span(_Message):
     name: str | None = None
     kind: int | str = 0
     status: _Status | None = None
-    attributes: list[_Attribute] | None = None
+    attributes: list[Attribute] | None = None
 
 
-class _Scope(_Message):
+class _Scope(msgspec.Struct, rename="camel", gc=False):
     spans: list[_Span] = []
 
 
-class _Resource(_Message):
-    attributes: list[_Attribute] = []
-
-
-class _ResourceSpans(_Message):
-    resource: _Resource | None = None
+class _ResourceSpans(msgspec.Struct, rename="camel", gc=False):
+    resource: Resource | None = None
     scope_spans: list[_Scope] = []
     instrumentation_library_spans: list[_Scope] = []  # its name before OTLP 0.15
 
 
-class _Document(_Message, forbid_unknown_fields=True):
+class _Document(msgspec.Struct, rename="camel", gc=False, forbid_unknown_fields=True):
     resource_spans: list[_ResourceSpans] = []
     # A collector may write all three signals to one file.
     resource_logs: msgspec.Raw = msgspec.Raw()
@@ -91,11 +55,6 @@ class _Document(_Message, forbid_unknown_fields=True):
 
 
 _decode = msgspec.json.Decoder(_Document).decode
-_decode_value = msgspec.json.Decoder(_Value, strict=False).decode  # 64-bit integers are in quotes
-
-
-def is_otlp(start: bytes) -> bool:
-    return bool(_START.match(start.removeprefix(codecs.BOM_UTF8)))
 
 
 def read_otlp(file: BinaryIO, collector: RowCollector, advance: Callable[[int], None]) -> Contents:
@@ -109,11 +68,11 @@ def read_otlp(file: BinaryIO, collector: RowCollector, advance: Callable[[int], 
     present = dict.fromkeys(_VARIABLES)
     batch: list[tuple[int, str, _Span, dict[str, Any]]] = []
     size_bytes = 0
-    for line, node, span, attributes in _spans(file, options, advance):
+    for line, node, span, attributes in _spans(file, collector, advance):
         present.update({name: None for name in attributes if name in wanted or len(present) < _MOST_NAMES})
         chosen = {name: attributes[name] for name in wanted if name in attributes}
         batch.append(
-            (line, node, span, {name: _plain(value, line) for name, value in chosen.items()} | _facts(span, line))
+            (line, node, span, {name: plain(value, line) for name, value in chosen.items()} | _facts(span, line))
         )
         size_bytes += len(node) + len(span.name or "") + sum(map(len, chosen.values()))
         span.attributes = None  # which would keep the whole document in memory
@@ -127,59 +86,19 @@ def read_otlp(file: BinaryIO, collector: RowCollector, advance: Callable[[int], 
 
 
 def _spans(
-    file: BinaryIO, options: ImportOptions, advance: Callable[[int], None]
+    file: BinaryIO, collector: RowCollector, advance: Callable[[int], None]
 ) -> Iterator[tuple[int, str, _Span, dict[str, msgspec.Raw]]]:
     """Yield each span with its line, its node, and its attributes over those of its resource."""
-    for line, document in _documents(file):
+    options = collector.options
+    for line, document in documents(file, _decode, collector.skips):
         for group in document.resource_spans:
             resource = {each.key: each.value for each in group.resource.attributes} if group.resource else {}
             node = options.node_name
             for scope in (*group.scope_spans, *group.instrumentation_library_spans):
                 for span in scope.spans:
-                    node = node or _node(resource, options.node, line)
+                    node = node or node_of(resource, options.node, line)
                     yield line, node, span, resource | {each.key: each.value for each in span.attributes or ()}
         advance(file.tell())
-
-
-def _documents(file: BinaryIO) -> Iterator[tuple[int, _Document]]:
-    """Yield the document on each line, or the one that spans them all."""
-    is_first = True
-    for line, data in enumerate(iter(lambda: file.readline(MAX_DOCUMENT_BYTES + 1), b""), 1):
-        if not (text := data.removeprefix(codecs.BOM_UTF8).strip()) and len(data) <= MAX_DOCUMENT_BYTES:
-            continue
-        if is_first and not text.endswith(b"}"):
-            data += file.read(MAX_DOCUMENT_BYTES + 1 - len(data))
-        is_first = False
-        if len(data) > MAX_DOCUMENT_BYTES:
-            advice = "Split it into several, each on a line of its own"
-            raise BadFile(f"the OTLP document is longer than {MAX_DOCUMENT_BYTES:,} bytes. {advice}", line)
-        try:
-            document = _decode(data.removeprefix(codecs.BOM_UTF8))
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            advice = "A file holds one document, or one on each line, which jq -c . makes of several"
-            raise BadFile(f"the document is not OTLP JSON ({cite(error)}). {advice}", line) from None
-        yield line, document
-
-
-def _node(resource: dict[str, msgspec.Raw], field: str | None, line: int) -> str:
-    names = [field] if field else ["service.name", *[name for name in _INSTANCES if name in resource][:1]]
-    parts = [_plain(resource[name], line) if name in resource else None for name in names]
-    if parts[0] in (None, ""):
-        advice = "Name the attribute of a resource that holds the node with --node"
-        raise BadFile(f"a resource has no attribute {show(names[0])}. {advice}", line)
-    return "/".join(str(part) for part in parts if part not in (None, ""))
-
-
-def _plain(value: msgspec.Raw | _Value, line: int) -> Any:
-    try:
-        decoded = value if isinstance(value, _Value) else _decode_value(value)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise BadFile(f"an attribute's value is not OTLP JSON ({cite(error)}). Correct it", line) from None
-    if decoded.array_value is not None:
-        return [_plain(item, line) for item in decoded.array_value.values]
-    if decoded.kvlist_value is not None:
-        return {each.key: _plain(each.value, line) for each in decoded.kvlist_value.values}
-    return next((each for each in msgspec.structs.astuple(decoded) if each is not None), None)
 
 
 def _facts(span: _Span, line: int) -> dict[str, Any]:

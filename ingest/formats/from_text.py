@@ -18,14 +18,16 @@ from numpy.typing import NDArray
 
 from retroscope.ingest.formats.batch import Indices
 from retroscope.ingest.formats.colours import names_escape, without_colours
-from retroscope.ingest.formats.errors import BadFile, BadInput, show
+from retroscope.ingest.formats.errors import BadFile, BadInput, NoRows, show
 from retroscope.ingest.formats.fields import Fields, ImportOptions
-from retroscope.ingest.formats.lines import BATCH_CHARACTERS, read_lines
+from retroscope.ingest.formats.lines import BAD_BYTE, BATCH_CHARACTERS, read_lines
 from retroscope.ingest.formats.rows import Contents, RowCollector, valid
+from retroscope.ingest.formats.skips import Skips
 from retroscope.ingest.formats.text_cells import TextCollector, tidy
 
 _WHOLE = "retroscope_whole_match"
 MAX_PATTERN_LINES = 10
+_UNDECODED = "\ufdd0"  # for a byte that is not UTF-8: Unicode keeps this one for a program's own use
 _PIECES = re.compile(r"\\Q.*?(?:\\E|$)|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]\\])*\]|\n", re.DOTALL)
 
 
@@ -80,24 +82,40 @@ def read_text(file: BinaryIO, rows: RowCollector, advance: Callable[[int], None]
     collector.fields.see(fields_of(options).names)
     matches = Counter(dict.fromkeys(options.patterns, 0))
     lines_read = skipped = first_skipped = taken = 0
-    for lines, count in _batches(read_lines(file, advance), max(map(_lines_in, matches)) - 1):
+    for lines, count in _batches(read_lines(file, advance, rows.skips), max(map(_lines_in, matches)) - 1):
         lines = lines if any(map(names_escape, matches)) else without_colours(lines)
         found = {pattern: _matches(lines, count, pattern) for pattern in matches}
         found, inner, taken = _apart(found, count, taken)
         lines = lines[:count]
         matches.update({pattern: len(each) - each.null_count for pattern, each in found.items()})
         places, columns = _rows(found.values(), options)
-        collector.add(places + lines_read + 1, columns)
+        collector.add_good(*_decoded(places + lines_read + 1, columns, rows.skips), may_be_torn=True)
         unmatched = np.setdiff1d(np.flatnonzero(valid(tidy(lines)) & ~inner), places)
+        if len(unmatched) and lines_read + unmatched[-1] + 1 == rows.skips.unended and matches.total():
+            rows.skips.torn(BadFile("the line matches no pattern, and has no line end", rows.skips.unended))
+            unmatched = unmatched[:-1]
         if len(unmatched):
             skipped, first_skipped = skipped + len(unmatched), first_skipped or lines_read + int(unmatched[0]) + 1
         lines_read += len(lines)
     if skipped and not matches.total():
-        raise BadFile("no line matches --regex. Check the pattern against this line", first_skipped)
+        raise NoRows("no line matches --regex. Check the pattern against this line", first_skipped)
     notes = [f"no line matches {show(pattern)}" for pattern, count in matches.items() if not count]
     if skipped:
         notes.append(f"lines that match no pattern were skipped: {skipped:,}, the first at line {first_skipped}")
     return collector.finish(notes)
+
+
+def _decoded(places: Indices, columns: dict[str, pa.Array], skips: Skips) -> tuple[Indices, dict[str, pa.Array]]:
+    """Leave out the rows with a field that is not UTF-8. Elsewhere in a line such a byte does no harm."""
+    bad = np.zeros(len(places), np.bool_)
+    for column in columns.values():
+        bad |= pc.match_substring(column, _UNDECODED).fill_null(False).to_numpy(zero_copy_only=False)
+    if not bad.any():
+        return places, columns
+    for line in np.unique(places[bad]).tolist():
+        fault = BadFile("a field has a byte that is not UTF-8 text. Save the file as UTF-8", line)
+        (skips.torn if line == skips.unended else skips.bad)(fault)
+    return places[~bad], {name: column.filter(~bad) for name, column in columns.items()}
 
 
 def _matches(lines: pa.Array, count: int, pattern: str) -> pa.StructArray:
@@ -157,7 +175,7 @@ def _batches(lines: Iterable[str], ahead: int) -> Iterator[tuple[pa.Array, int]]
     batch: list[str] = []
     characters = 0
     for line in lines:
-        batch.append(line.rstrip("\r\n"))
+        batch.append((line if line.isascii() else BAD_BYTE.sub(_UNDECODED, line)).rstrip("\r\n"))
         characters += len(line)
         if characters >= BATCH_CHARACTERS and (count := len(batch) - ahead) > 0:
             yield pa.array(batch, pa.string()), count

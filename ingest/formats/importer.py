@@ -6,7 +6,6 @@ a bounded number at once, into blocks that no reader sees until one manifest nam
 
 from __future__ import annotations
 
-import codecs
 import hashlib
 import os
 from collections import defaultdict
@@ -14,37 +13,26 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import BinaryIO
+
+import msgspec
 
 from retroscope.blockstore.block import Block
 from retroscope.blockstore.files import StoreError
 from retroscope.blockstore.ledger import Ledger, Run
 from retroscope.blockstore.store import Store
 from retroscope.ingest.formats.declared import check_types
-from retroscope.ingest.formats.errors import BadFile, BadInput, show
+from retroscope.ingest.formats.errors import BadFile, BadInput, NoRows, show
 from retroscope.ingest.formats.fields import ImportOptions
-from retroscope.ingest.formats.from_csv import read_csv
-from retroscope.ingest.formats.from_jsonl import read_jsonl
-from retroscope.ingest.formats.from_otlp import is_otlp, read_otlp
 from retroscope.ingest.formats.from_parquet import read_parquet
-from retroscope.ingest.formats.from_text import fields_of, read_text
+from retroscope.ingest.formats.from_text import fields_of
 from retroscope.ingest.formats.inputs import STDIN, Input, find_input
 from retroscope.ingest.formats.logs import Logs, digest_of
 from retroscope.ingest.formats.names import Name, name_files
+from retroscope.ingest.formats.readers import START_BYTES, Reader, reader_for
 from retroscope.ingest.formats.rows import Contents, ReadFile, RowCollector
 from retroscope.ingest.formats.scratch import Scratch, open_scratch
 from retroscope.ingest.formats.timeline import Timeline
 from retroscope.ingest.formats.times import check_time_options
-
-Reader = Callable[[BinaryIO, RowCollector, Callable[[int], None]], Contents]
-_READERS: dict[str, Reader] = {
-    ".jsonl": read_jsonl,
-    ".ndjson": read_jsonl,
-    ".json": read_jsonl,
-    ".csv": read_csv,
-    ".tsv": read_csv,
-    ".parquet": read_parquet,
-}
 
 
 @dataclass(frozen=True)
@@ -98,13 +86,18 @@ def import_files(
     with ExitStack() as copies, open_scratch() as scratch:
         files = [_identify(path, name, options, copies) for path, name in zip(given, names, strict=True)]
         ledger = store.snapshot().ledger
-        read = _read_new(files, ledger.imports, scratch, progress or (lambda done_bytes, total_bytes: None))
-        reports = _store(store, read, options, ledger, scratch) if read else {}
+        read, empty = _read_new(files, ledger.imports, scratch, progress or (lambda done_bytes, total_bytes: None))
+        reports = _store(store, read, empty, options, ledger, scratch) if read else {}
     return [reports.pop(file, Imported(file.path, file.log, already_there=True)) for file in files]
 
 
 def _store(
-    store: Store, read: Mapping[_File, Contents], options: ImportOptions, stored: Ledger, scratch: Scratch
+    store: Store,
+    read: Mapping[_File, Contents],
+    empty: Sequence[_File],
+    options: ImportOptions,
+    stored: Ledger,
+    scratch: Scratch,
 ) -> dict[_File, Imported]:
     # Rotated files meet at one time, and there the file that began earlier holds the earlier rows.
     files = sorted(read, key=lambda file: (read[file].earliest, read[file].latest, *file.rank))
@@ -120,7 +113,7 @@ def _store(
     for run in stored.runs.values():
         for log in run.logs:
             stored_runs[log, run.node].append(run)
-    reports: dict[_File, Imported] = {}
+    reports = {file: Imported(file.path, file.log, notes=("this part has nothing to store",)) for file in empty}
     blocks: list[Block] = []
     with store.discarding(blocks):
         for writes in logs.writes(store.block_rows):
@@ -132,7 +125,7 @@ def _store(
             counts = contents.rows, contents.events
             reports[file] = Imported(file.path, file.log, *counts, *names, notes=notes, roles=contents.roles)
         ledger = logs.ledger()
-    _publish(store, blocks, ledger)
+    _publish(store, blocks, msgspec.structs.replace(ledger, imports=ledger.imports | {file.digest for file in empty}))
     return reports
 
 
@@ -184,13 +177,13 @@ def _identify(path: Path, name: Name, options: ImportOptions, copies: ExitStack)
     with _blaming(path):
         content = find_input(path, copies)
         with content.open() as plain:
-            start = plain.read(4096)
-            reader = read_otlp if is_otlp(start) else _READERS.get(name.extension) or _reader_for(start)
+            digest, start = hashlib.sha256(), b""
+            while data := plain.read(START_BYTES):
+                digest.update(data)
+                start = start if len(start) == START_BYTES else (start + data).lstrip(b"\0")[:START_BYTES]
+            reader = reader_for(start, name.extension, options)
             if reader is read_parquet and not plain.seekable():
                 raise BadFile("Parquet cannot be read from a compressed file. Decompress it first")
-            digest = hashlib.sha256(start)
-            while data := plain.read(1 << 18):
-                digest.update(data)
     reading: list[object] = [
         options.time,
         options.time_unit,
@@ -199,7 +192,7 @@ def _identify(path: Path, name: Name, options: ImportOptions, copies: ExitStack)
         sorted(options.variables.items()),
     ]
     if options.patterns:
-        reader, reading = read_text, [*reading, options.patterns, options.node_name]
+        reading += options.patterns, options.node_name
     elif options.node_name is not None:
         reading.append(options.node_name)
     if options.links:
@@ -209,24 +202,19 @@ def _identify(path: Path, name: Name, options: ImportOptions, copies: ExitStack)
     return _File(path, log, digest_of(digest.hexdigest(), log, *reading), reader, name, content, options)
 
 
-def _reader_for(start: bytes) -> Reader:
-    if start.startswith(b"PAR1"):
-        return read_parquet
-    return read_jsonl if start.removeprefix(codecs.BOM_UTF8).lstrip().startswith((b"{", b"[")) else read_csv
-
-
 def _read_new(
     files: list[_File],
     stored: frozenset[str],
     scratch: Scratch,
     progress: Callable[[int, int], None],
-) -> dict[_File, Contents]:
+) -> tuple[dict[_File, Contents], list[_File]]:
+    """Return what each new file holds, and the parts of rotated files that hold nothing."""
     total_bytes = sum(file.content.size_bytes for file in files)
     done_bytes = runs = links = 0
     # The stored parts of a rotated file are read again with a new part, so that each node has one run through all.
     grown = {file.name.family for file in files if file.digest not in stored}
     seen = set(stored) - {file.digest for file in files if file.name.family in grown}
-    read = {}
+    read, empty = {}, {}
     timelines: dict[str, Timeline] = {}  # by family: that of its last part
 
     def advance(file_bytes: int) -> None:
@@ -240,12 +228,22 @@ def _read_new(
             if file.name.family in timelines:
                 collector.timeline.go_on_from(timelines[file.name.family])
             with _blaming(file.path, file.place_word), file.content.open() as content:
-                read[file] = file.reader(content, collector, advance)
-            timelines[file.name.family] = collector.timeline
-            runs, links = runs + len(read[file].nodes), links + read[file].links.count
+                try:
+                    read[file] = file.reader(content, collector, advance)
+                    timelines[file.name.family] = collector.timeline
+                    runs, links = runs + len(read[file].nodes), links + read[file].links.count
+                except NoRows as fault:
+                    if collector.skips.lost:  # with no row beside them, nothing tells when the gap is
+                        raise (fault if collector.has_rows else collector.skips.first_fault or fault) from None
+                    empty[file] = collector.skips.first_fault or fault
         advance(file.content.size_bytes)
         done_bytes += file.content.size_bytes
-    return read
+    filled = {file.name.family for file in read}
+    for file, reason in empty.items():
+        if file.name.family not in filled:
+            with _blaming(file.path, file.place_word):
+                raise reason
+    return read, list(empty)
 
 
 def _overlaps(log: str, lives: Mapping[str, tuple[int, int]], stored: Mapping[tuple[str, str], list[Run]]) -> list[str]:

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from retroscope.blockstore.block import BLOCK_BYTES
-from retroscope.blockstore.ledger import Ledger, Run, Span
+from retroscope.blockstore.ledger import Gap, Ledger, Run, Span
 from retroscope.blockstore.writes import EARLIEST, FOREVER, RECEIPTS, Series, concat_writes, make_writes
 from retroscope.ingest.causality.linking import link
 from retroscope.ingest.formats.agreement import check_agreement
@@ -127,8 +127,21 @@ class Logs:
                 runs[run_id] = Run(node, first, (Span(0, 0, first, last),), all_logs, closed=True)
         imports = frozenset(file.digest for file in self._read)
         if not self._order:
-            return Ledger(runs=runs, imports=imports)
-        return Ledger(runs=runs, imports=imports, sent=self._order.sent, gaps=tuple(self._order.gaps))
+            return Ledger(runs=runs, imports=imports, gaps=tuple(self._skipped()))
+        return Ledger(runs=runs, imports=imports, sent=self._order.sent, gaps=(*self._order.gaps, *self._skipped()))
+
+    def _skipped(self) -> Iterator[Gap]:
+        """Give each file that lost lines one gap, from the first of them to the last."""
+        for file in self._read:
+            contents, latest = file.contents, int(self._last.max())
+            if contents.skips.lost:
+                times = (self._scratch.load(page.saved)["time"] for page in contents.pages)
+                start, end = contents.skips.interval(times, contents.rows)
+                if self._order or contents.timeline.is_newest_first:
+                    start, end = EARLIEST, latest
+                # The line may be of any node, and so of one whose run goes on to the end.
+                end = latest if contents.node_name is None else min(end + int(self._furthest_ns.max()), latest)
+                yield Gap("skipped", start, end, contents.node_name, frozenset([file.log]), None, file.name, True)
 
     def _name_runs(self) -> list[str]:
         """Name each run after its files and its node, so that importing the same again gives the same run."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -18,13 +19,15 @@ from retroscope.blockstore.writes import LABEL, SCHEMA, make_writes, value_colum
 from retroscope.ingest.formats.batch import CELL_BYTES, ROW_BYTES, Batch, Indices, lengths
 from retroscope.ingest.formats.colours import without_colour, without_colours
 from retroscope.ingest.formats.declared import read_values
-from retroscope.ingest.formats.errors import CANNOT_CAST, TOO_BIG, BadCell, BadFile, located, refuse, show
+from retroscope.ingest.formats.errors import CANNOT_CAST, TOO_BIG, BadCell, BadFile, NoRows, located, refuse, show
 from retroscope.ingest.formats.fields import Fields, ImportOptions
 from retroscope.ingest.formats.links import Links
 from retroscope.ingest.formats.scratch import Saved, Scratch
+from retroscope.ingest.formats.skips import Skips
 from retroscope.ingest.formats.timeline import Page, Timeline
 from retroscope.ingest.formats.times import lacks_date
 
+_MOST_BAD_ROWS = 1_000  # beyond these, more bad rows than good ones mean a wrong option
 MAX_RUNS = 500_000  # each is an entry in the ledger, which every reader of the store holds
 
 
@@ -75,6 +78,8 @@ class Contents:
     nodes: list[str]  # by a row's `source`
     variables: list[str]  # by a cell's `variable`
     notes: list[str]
+    skips: Skips
+    node_name: str | None  # if an option gave all its rows one node
     links: Links
     absent: Mapping[str, str]  # as in `Fields`
     has_times: bool
@@ -104,6 +109,7 @@ class RowCollector:
     def __init__(self, options: ImportOptions, scratch: Scratch, earlier_runs: int, earlier_links: int) -> None:
         self.options = options
         self.fields = Fields(options)
+        self.skips = Skips(are_allowed=options.skip_bad_lines)
         self.scratch = scratch
         self._earlier_runs = earlier_runs
         self._links = Links(earlier_links)
@@ -112,7 +118,7 @@ class RowCollector:
         self._uses = defaultdict[str, Use](Use)
         self._nodes: dict[str, int] = {}
         self.variables: dict[str, int] = {}
-        self._count = self._events = self._skipped = self._first_skipped = 0
+        self._count = self._events = self._skipped = self._first_skipped = self._refused = 0
 
     def add(
         self,
@@ -159,6 +165,7 @@ class RowCollector:
         times = self.timeline.add(batch, places, time, is_in_order=links.keys().isdisjoint({"span", "clock"}))
         if links:
             self._links.add(self._count, places, (times, rows["source"], node), links, self.fields.links)
+        self.skips.count_rows(places)
         self._count += len(places)
         self._events += sum(map(len, cells))
         return places, cells
@@ -184,6 +191,55 @@ class RowCollector:
                     read[name] = Cells(rows, read_values(values, kind, self.options.nulls, self.separator))
                 self._uses[name].add(places[rows], keyed[rows], read[name].values)
         return read
+
+    @property
+    def has_rows(self) -> bool:
+        return self._count > 0
+
+    def add_good(self, places: Indices, add: Callable[[slice], object], *, may_be_torn: bool = False) -> None:
+        """Call `add` for these rows. Where it refuses a row that may be skipped, call it for those around that row.
+
+        `may_be_torn` says that the format does not show whether a last line without a line end is whole.
+        """
+        parts = [slice(0, len(places))]
+        while parts:
+            part, undo = parts.pop(), self._undoing()
+            try:
+                add(part)
+            except BadFile as fault:
+                is_torn = may_be_torn and fault.place == self.skips.unended
+                # Messages are taken in after their rows are saved, and that cannot be undone.
+                if self.fields.links or fault.place not in places[part] or not (is_torn or self.skips.are_allowed):
+                    raise
+                undo()
+                blamed = np.flatnonzero(places[part] == fault.place) + part.start
+                if len(places[part]) > 1 and len(blamed) > 1:  # which row of the line it is shows by halving
+                    middle = (part.start + part.stop) // 2
+                    parts += slice(middle, part.stop), slice(part.start, middle)
+                    continue
+                self._refuse_mostly_bad(fault)
+                (self.skips.torn if is_torn else self.skips.bad)(fault)
+                middle = (int(blamed[0]) + 1 + part.stop) // 2  # so that many bad rows take no quadratic time
+                around = slice(middle, part.stop), slice(int(blamed[0]) + 1, middle), slice(part.start, int(blamed[0]))
+                parts += (each for each in around if each.start < each.stop)
+
+    def _undoing(self) -> Callable[[], None]:
+        """Return a function that forgets what a failed `add` has learnt from now on."""
+        known, skipped = [(each, len(each)) for each in (self._nodes, self.variables)], self._skipped
+        uses = copy.deepcopy(self._uses) if self.skips.are_allowed else self._uses
+
+        def undo() -> None:
+            self._skipped, self._uses = skipped, uses
+            for each, count in known:
+                while len(each) > count:
+                    each.popitem()
+
+        return undo
+
+    def _refuse_mostly_bad(self, fault: BadFile) -> None:
+        self._refused += 1
+        if self._refused > max(self._count, _MOST_BAD_ROWS):
+            raise BadFile(f"{fault}. Most rows so far are bad, so they are not skipped", fault.place) from None
 
     def _sources(self, nodes: pa.DictionaryArray, places: Indices) -> Indices:
         nodes = without_unused_labels(nodes)
@@ -245,9 +301,9 @@ class RowCollector:
 
     def finish(self, place_word: str) -> Contents:
         if not self._count + self._skipped:
-            raise BadFile("the file has no rows. Check that it was written in full")
+            raise NoRows("the file has no rows. Check that it was written in full")
         if not (self.variables or (self._count and self.fields.links)):
-            raise BadFile("no row writes a variable. Each needs a value in a field beside its time, node and key")
+            raise NoRows("no row writes a variable. Each needs a value in a field beside its time, node and key")
         notes = self.timeline.finish(place_word, list(self._nodes))
         if self._skipped:
             needed = " or a ".join(self.fields.needed())
@@ -261,7 +317,8 @@ class RowCollector:
         variables, timeline = list(map(without_colour, self.variables)), self.timeline
         unknown = [show(name) for name in self.options.types if name not in variables]
         notes += (f"the file has no variable {name} for --type" for name in unknown)
-        links = self._links, self.fields.absent, timeline.has_times
+        notes += self.skips.notes()
+        links = self.skips, self.options.node_name, self._links, self.fields.absent, timeline.has_times
         extent = self._count, self._events, min(page.earliest for page in timeline.pages), timeline.latest
         found = timeline, [self._uses[name] for name in self.variables], self.fields.described()
         guessed_key = self.fields.roles["key"] if self.fields.is_guessed("key") else None

@@ -55,6 +55,17 @@ class TextCollector:
                 self._keep_shapes(cells, lines)
                 self._keep_spellings(cells, lines)
 
+    def add_good(self, lines: Indices, columns: Mapping[str, pa.Array], *, may_be_torn: bool) -> None:
+        """As `add`, but pass over the bad rows that may be skipped."""
+
+        def add(part: slice) -> None:
+            self.add(lines[part], {name: column[part] for name, column in columns.items()})
+            skips = self._collector.skips
+            if skips.unended > 1 and skips.unended in lines[part]:
+                skips.note("unended", skips.unended)
+
+        self._collector.add_good(lines, add, may_be_torn=may_be_torn)
+
     def _keep_shapes(self, cells: pa.Table, lines: Indices) -> None:
         texts = column_of(cells, "text")
         pairs = numbers(cells, "variable") * SHAPES + shapes(texts.dictionary)[texts.indices.to_numpy()]

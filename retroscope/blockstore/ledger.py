@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 Cause = Literal[
     "overflow", "value", "clock", "ahead", "misplaced", "late", "frames", "silent", "pending", "unheard", "retired",
-    "shared", "overlap", "edges", "unread", "stopped", "expired", "poison", "damage",
+    "skipped", "shared", "overlap", "edges", "unread", "stopped", "expired", "poison", "damage",
 ]  # fmt: skip
 
 MOST_AHEAD_NS = 60 * 10**9  # a stamp further ahead than this of the clock that judges it is not credible

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from retroscope.cli.options import StoreUrl
+from retroscope.cli.options import OptionalStoreUrl
 from retroscope.cli.status import Refused
 from retroscope.cli.stopping import signals_as_interrupts
+
+if TYPE_CHECKING:
+    from retroscope.ingest.formats.preview import Write
 
 
 def import_(
     files: Annotated[list[Path], typer.Argument(metavar="FILE", help="JSON, CSV, Parquet, OTLP or text; - for stdin.")],
-    store: StoreUrl,
+    store: OptionalStoreUrl = None,
     log: Annotated[str | None, typer.Option(metavar="NAME", help="The log. By default, the file's name.")] = None,
     time: Annotated[
         str | None, typer.Option(metavar="FIELD", help="The row's time. By default, time, timestamp or ts.")
@@ -71,6 +74,12 @@ def import_(
     null: Annotated[
         list[str] | None, typer.Option(metavar="WORD", help="A value that unsets its variable. May be repeated.")
     ] = None,
+    skip_bad_lines: Annotated[
+        bool, typer.Option("--skip-bad-lines", help="Pass over lines that cannot be read, and store a gap for them.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the first writes as they would be stored, and store nothing.")
+    ] = False,
 ) -> None:
     """Add files of rows to a store, all of them or none.
 
@@ -81,6 +90,7 @@ def import_(
     from retroscope.blockstore.store import Store
     from retroscope.ingest.formats.fields import ImportOptions
     from retroscope.ingest.formats.importer import import_files
+    from retroscope.ingest.formats.preview import preview_files
     from retroscope.output.progress import ProgressBar
     from retroscope.output.terminal import Screen
     from retroscope.output.text import count, listed, printable
@@ -92,11 +102,17 @@ def import_(
         *(log, time, time_unit, node, key, variables, regex or [], node_name, send, receive, clock),
         allow_missing_sends=allow_missing_sends,
         node_from_file=node_from_file,
+        skip_bad_lines=skip_bad_lines,
     )
     options = replace(options, date=date, time_format=time_format, zone=zone, year=year, time_from_line=time_from_line)
     options = replace(options, no_key=no_key, types=_pairs(type_ or [], "--type", "TYPE"), nulls=null or [])
     with signals_as_interrupts(), ProgressBar(Screen(stderr=True), "Importing") as bar:
-        reports = import_files(Store.open(store, create=True), files, options, bar.update)
+        if dry_run:
+            reports, writes = preview_files(files, options, bar.update)
+        elif store is None:
+            raise Refused("name the store with --store or RETROSCOPE_STORE, or give --dry-run")
+        else:
+            reports = import_files(Store.open(store, create=True), files, options, bar.update)
     for report in reports:
         if report.already_there:
             lines = [f"{report.path}: already in log {report.log}, so nothing changed"]
@@ -110,6 +126,21 @@ def import_(
             ]
         for line in (*lines, *(f"  note: {note}" for note in report.notes)):
             print(printable(redact(line)))
+    if dry_run:
+        print("Nothing was stored. The first writes would be:")
+        for write in writes:
+            print(printable(redact(f"  {_spelled(write)}")))
+
+
+def _spelled(write: Write) -> str:
+    """Give the value as JSON, which tells text from a number."""
+    from retroscope.rql.times import format_time
+    from retroscope.workers.json import encode
+    from retroscope.workers.values import shown
+
+    key = "" if write.key is None else f" (key {encode(write.key).decode()})"
+    value = encode(shown(write.value)).decode()
+    return f"{format_time(write.time)}  {write.log}.{write.variable}[{write.node}]{key} = {value}"
 
 
 def _pairs(pairs: list[str], option: str, what: str) -> dict[str, str]:

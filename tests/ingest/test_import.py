@@ -78,7 +78,7 @@ def test_a_file_that_grew_adds_its_new_rows_and_notes_the_overlap(importer):
 
 
 def test_one_bad_file_stores_nothing_of_any(importer):
-    paths = [importer.file("a.jsonl", ROWS), importer.file("b.jsonl", ROWS + "{")]
+    paths = [importer.file("a.jsonl", ROWS), importer.file("b.jsonl", ROWS + "}")]
     with pytest.raises(BadInput, match=r"b\.jsonl, line 4"):
         import_files(importer.store, paths)
     assert not (importer.folder / "store").exists()

@@ -127,7 +127,7 @@ BAD = {
     "long cell": (column("a" * 131_073), 2, "131072"),
     "no node": (CLEAN + f"{T0},,k,1,x\n", 4, "the row has no node"),
     "repeated column": ("time,node,x,x\n", 1, "2 columns are called 'x'"),
-    "no node column": ("title\ntime,nodes,x\n1,2,3\n", 2, "--node FIELD. Did you mean 'nodes'?"),
+    "no node column": ("title\ntime,nodes,x\n1,2,3\n", 2, "--node-from-file. Did you mean 'nodes'?"),
     "no header": ("1,2,3\n", 1, "found no field called time or timestamp or ts"),
     "spaces as separator": ("time node x\n1 2 3\n", 1, "separated by commas, semicolons, tabs or bars"),
 }

@@ -1,4 +1,3 @@
-import gzip
 import sys
 import tracemalloc
 
@@ -75,10 +74,10 @@ def test_a_bom_crlf_and_blank_lines_change_nothing(importer):
 
 
 BAD_LINES = {
-    "torn": ('{"time": 17', "is not a JSON object"),
+    "torn": ('{"time": 17\n' + GOOD, "is not a JSON object"),
     "no object": ("7", "'7' is not a JSON object"),
-    "array": ("[" + GOOD.strip() + "]", "jq -c '.[]'"),
-    "pretty": ("{\n", "jq -c ."),
+    "array": ("[" + GOOD.strip() + "]", "is not a JSON object"),
+    "pretty": ("{\n}\n", "is not a JSON object"),
     "nan": (with_x("NaN"), "JSON has no NaN"),
     "too big": (with_x(2**63), "field 'x': 9223372036854775808 does not fit a 64-bit integer"),
     "too small": (with_x(-(10**30)), "does not fit a 64-bit integer"),
@@ -110,8 +109,8 @@ def test_a_bad_line_is_named(importer, line, problem):
 
 @pytest.mark.parametrize(
     ("content", "line"),
-    [(GOOD.encode() * 999 + b'{"\xe9": 1}', 1000), (GOOD.encode("utf-16"), 1), (gzip.compress(GOOD.encode()), 1)],
-    ids=["latin-1", "utf-16", "gzip"],
+    [(GOOD.encode() * 999 + b'{"\xe9": 1}', 1000), (GOOD.encode("utf-16"), 1)],
+    ids=["latin-1", "utf-16"],
 )
 def test_other_bytes_than_utf8(tmp_path, content, line):
     message = Importer(tmp_path).refusal("t.jsonl", content)
@@ -130,7 +129,7 @@ NESTED = jsonl({"time": T0, "event": {"node": "a", "state": {"commit": 1}}})
         (GOOD, {"time": "tme"}, "found no field 'tme' for --time. Did you mean 'time'?"),
         (GOOD, {"key": "zone"}, "found no field 'zone' for --key."),
         (GOOD, {"variables": {"x": "x", "y": "other"}}, "'other' for --var. The fields are: 'time', 'node', 'x'"),
-        (NESTED, {}, "--node FIELD. Did you mean 'event.node'?"),
+        (NESTED, {}, "--node-from-file. Did you mean 'event.node'?"),
         (NESTED, {"node": "event.node", "variables": {"c": "event.state.comit"}}, "mean 'event.state.commit'?"),
     ],
 )

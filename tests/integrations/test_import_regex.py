@@ -13,7 +13,8 @@ Traceback (most recent call last):
 
 2026-01-01 00:00:00,003 [n1] became follower
 2026-01-01 00:00:00,003 [n1] became candidate
-  at the end"""
+  at the end
+"""
 MS = 10**6
 
 
