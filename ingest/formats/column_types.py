@@ -81,7 +81,8 @@ def type_column(texts: pa.Array, separator: str) -> Typed:
     odd = pc.invert(plain)
     dressed = _match(cells, _DRESSED)
     if _all(pc.or_(plain, pc.or_(dressed, _match(cells, _NO_VALUE)))):
-        refuse(dressed, texts, "is not a plain number. Write it like -1234.5: a decimal point, and no grouping")
+        advice = "Write it like -1234.5, with a decimal point and no grouping, or give --type NAME=text"
+        refuse(dressed, texts, f"is not a plain number. {advice}")
         if _any(plain):
             among = "numbers" if _any(numbers) else "booleans"
             refuse(odd, texts, f"stands among {among}. If it means no value, give it to --null. Or give --type")

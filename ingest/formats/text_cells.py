@@ -21,8 +21,8 @@ _SPELLING_BYTES = 64
 
 
 def tidy(texts: pa.Array) -> pa.Array:
-    """Trim the cells, and make the empty ones null."""
-    texts = pc.utf8_trim_whitespace(without_colours(texts))
+    """Trim the cells, also of the NULs that pad fixed widths, and make the empty ones null."""
+    texts = pc.utf8_trim_whitespace(pc.ascii_rtrim(without_colours(texts), "\0"))
     return pc.if_else(pc.equal(texts, ""), None, texts)
 
 

@@ -24,6 +24,7 @@ UNIT_NS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _END_NS = 9_214_646_400 * 10**9
 # The years 2000 to 2099 span far less than a factor of 1,000, so no number is plausible in two units.
 _PLAUSIBLE_NS = (946_684_800 * 10**9, 4_102_444_800 * 10**9)
+_SPREADSHEET_DAYS = range(36_526, 73_051)  # the same years, counted from 1900
 _NUMBER = r"^-?\d+(\.\d*)?([eE][-+]?\d\d?)?$"
 _OUT_OF_RANGE = "lies outside the years 1970 to 2261"
 _TIME_OF_DAY = re.compile(r"\s*\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[a-zA-Z]{1,5})*( ?[-+][\d:]+)?\s*")
@@ -119,6 +120,8 @@ class TimeReader:
             self._inferred_unit = next((unit for unit in UNIT_NS if _plausible(whole[:1], unit)[0]), None)
         if (unit := self._inferred_unit) is None:
             advice = "Give the unit with --time-unit s, ms, us or ns"
+            if int(whole[0]) in _SPREADSHEET_DAYS:
+                advice += ". If it is a spreadsheet's count of days, save the column as dates instead"
             raise BadCell(f"{show(cells[0].as_py())} is not a date from 2000 to 2099 in any unit. {advice}", 0)
         disagrees = f"is not a date from 2000 to 2099 in {unit}, as the times before it are"
         refuse(pa.array(~_plausible(whole, unit)), cells, f"{disagrees}. Correct it, or give --time-unit")

@@ -59,6 +59,7 @@ def test_files_as_people_save_them(importer, content):
         (["none", "NaN", "a,b\nc", "10.0.0.1"], ["none", "NaN", "a,b\nc", "10.0.0.1"]),
         (["none", "-"], ["none", "-"]),
         (["1", "", "2"], [1, 2]),
+        (["up\0\0", "\0"], ["up"]),
     ],
 )
 def test_a_column_has_one_type(importer, cells, values):

@@ -101,6 +101,10 @@ def test_a_number_of_no_evident_unit_asks_for_one(importer):
     )
 
 
+def test_a_spreadsheets_count_of_days_is_named(importer):
+    assert "save the column as dates" in importer.refusal("t.csv", table("46095.3958333333"))
+
+
 def test_a_wrong_unit_does_not_wrap(importer):
     assert "when read as s. Check --time-unit" in importer.refusal("t.csv", table(T0), time_unit="s")
 
