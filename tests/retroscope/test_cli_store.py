@@ -24,6 +24,7 @@ def rows(store, query):
 def test_import_reports_what_it_stored_and_is_harmless_twice(tmp_path):
     trace = FOLDER / "setd.jsonl"
     assert run("import", trace, "--store", tmp_path).out.splitlines()[1:] == [
+        "  time from 'time', node from 'node', no key field",
         "  3 nodes: n1, n2, n3",
         "  2 variables: client_connections, vr1",
     ]
