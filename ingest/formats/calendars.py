@@ -38,14 +38,14 @@ class Calendar:
         self._zone_name = zone
         self._zone = UTC if zone is None else zone_named(zone)
         self._year = year  # of the row before
-        self.is_day_first: bool | None = None
+        self._is_day_first: bool | None = None
         self.previous_s: int | None = None  # the time of the row before
         self._trend = 0  # below 0 where the newest rows come first
         self._folded = self._turns = 0
         self.lacks_zone = self.lacks_year = False
 
     def go_on_from(self, earlier: Calendar) -> None:
-        self.is_day_first = earlier.is_day_first
+        self._is_day_first = earlier._is_day_first
         if earlier.previous_s is not None:
             self._year, self.previous_s, self._trend = earlier._year, earlier.previous_s, max(earlier._trend, 1)
 
@@ -56,17 +56,17 @@ class Calendar:
             notes.append(f"times in an hour that the clocks repeat {advice}: {self._folded:,}")
         if self._turns:
             notes.append(f"the times have no year and pass New Year, so the last row was put in {self._year}")
-        if self.is_day_first is not None:
-            notes.append(f"dates were read with the {'day' if self.is_day_first else 'month'} first")
+        if self._is_day_first is not None:
+            notes.append(f"dates were read with the {'day' if self._is_day_first else 'month'} first")
         return notes
 
     def first_unsettled(self, dates: Iterable[Written]) -> int | None:
         """Learn from these dates whether the day is first. If that is still unknown, find one for which it matters."""
         unsettled = None
-        for index, date in enumerate(dates if self.is_day_first is None else ()):
+        for index, date in enumerate(dates if self._is_day_first is None else ()):
             if date.may_swap and date.month != date.day:
                 if max(date.month, date.day) > 12:
-                    self.is_day_first = date.month > 12
+                    self._is_day_first = date.month > 12
                     return None
                 unsettled = index if unsettled is None else unsettled
         return unsettled
@@ -74,7 +74,7 @@ class Calendar:
     def seconds(self, date: Written) -> int:
         """Return the whole seconds since 1970."""
         if date.may_swap:
-            if self.is_day_first:
+            if self._is_day_first:
                 date = date._replace(month=date.day, day=date.month)
             if date.month > 12 >= date.day:
                 raise ValueError("has the day and the month the other way round than earlier rows. Write all alike")

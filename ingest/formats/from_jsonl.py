@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, BinaryIO
@@ -23,6 +24,8 @@ _ABSENT: Any = object()
 _MAX_SUGGESTIONS = 1_000
 _MAX_SUGGESTED_CHARACTERS = 200
 _decode_as_written = msgspec.json.Decoder(Record, float_hook=str).decode
+_decode_bytes = msgspec.json.Decoder(Record, float_hook=str.encode).decode  # tells a float from text
+_PADDED = re.compile(r"\.\d+0(?![^\s,}])")
 
 
 def read_jsonl(file: BinaryIO, collector: RowCollector, advance: Callable[[int], None]) -> Contents:
@@ -38,6 +41,7 @@ def collect(rows: Iterable[Row], collector: RowCollector) -> Contents:
     fields = collector.fields
     present: dict[str, None] = {}  # the paths asked for and found, and a sample of the others to suggest
     quoted: dict[str, str | None] = {}  # by variable with texts: the first one, while all of them spell numbers
+    padded: dict[str, str] = {}  # by variable: a number of it that ends in a needless 0
 
     def add(part: slice) -> None:
         places, lines, records = batch[0][part], batch[1][part], batch[2][part]
@@ -63,6 +67,9 @@ def collect(rows: Iterable[Row], collector: RowCollector) -> Contents:
             if "text" in cells.values and name not in collector.options.types and quoted.get(name, "") is not None:
                 texts = cells.values["text"].dictionary
                 quoted[name] = quoted.get(name, show(texts[0].as_py())) if spell_numbers(texts) else None
+        floats = [name for name, cells in written.items() if "float" in cells.values]
+        if floats := [name for name in floats if name not in padded and name not in collector.options.types]:
+            padded.update(_padded(lines, {name: fields.chosen.get(name, name) for name in floats}))
 
     for batch in _batches(rows, fields):
         collector.add_good(batch[0], add)
@@ -71,7 +78,24 @@ def collect(rows: Iterable[Row], collector: RowCollector) -> Contents:
     contents = collector.finish("line")
     for name in filter(quoted.get, contents.variables):
         contents.notes.append(f"{show(name)} has numbers in quotes, like {quoted[name]}; they stay text without --type")
+    for name, use in zip(contents.variables, contents.uses, strict=True):
+        if "text" in use.kinds and use.kinds.keys() & {"int", "float"} and not quoted.get(name):
+            contents.notes.append(
+                f"line {use.kinds['text']}: {show(name)} has text among numbers; see --null and --type"
+            )
+    for name, number in padded.items():
+        equal = f"{number}, which equals {float(number)}"
+        contents.notes.append(f"{show(name)} has numbers like {equal}; --type keeps them apart as text")
     return contents
+
+
+def _padded(lines: Iterable[str], paths: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Yield the variables that have a number like 3.10, which may be a version, each with the first."""
+    records = list(map(_decode_bytes, filter(_PADDED.search, lines)))
+    for name, path in paths.items() if records else ():
+        numbers = (value.decode() for value in _column(records, path) if type(value) is bytes)
+        if number := next(filter(_PADDED.search, numbers), None):
+            yield name, number
 
 
 def _batches(rows: Iterable[Row], fields: Fields) -> Iterator[tuple[Indices, list[str], list[Record]]]:

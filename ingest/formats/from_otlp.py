@@ -82,7 +82,9 @@ def read_otlp(file: BinaryIO, collector: RowCollector, advance: Callable[[int], 
     if batch:
         _add(batch, dict(variables), collector)
     fields.require_variables(present)
-    return collector.finish("line")
+    contents = collector.finish("line")
+    contents.roles = "time from each span's start and end, node from its resource, key from its trace and its id"
+    return contents
 
 
 def _spans(

@@ -41,7 +41,7 @@ class Timeline:
         self._line_ns = UNIT_NS[options.time_unit or "ms"]
         self._fields, self._scratch = fields, scratch
         self._count = self._lines_before = 0
-        # Batches wait, with their places and time cells, until some row tells whether the day or the month is first.
+        # From a date that could have the day or the month first, batches wait for the end, with their places and times.
         self._waiting: list[tuple[Saved, Saved]] = []
         self._last = Instants(*np.zeros((2, 0), np.int64))  # of the last row
         self._rises = self._falls = False
@@ -67,9 +67,8 @@ class Timeline:
         """
         if self._waiting:
             with located(places, self._fields.roles["time"]):
-                if self.reader.is_settled_by(cells):
-                    self._release()
-        if not self._waiting:
+                self.reader.look_ahead(cells)
+        else:
             instants = self._read(cells, places, may_wait=is_in_order)
             if instants is not None:
                 if is_in_order:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import re
 from collections.abc import Callable, Iterable
@@ -76,13 +77,20 @@ class TimeReader:
         unit = [f"times were read as {self._inferred_unit} since 1970"] if self._inferred_unit else []
         return unit + self.calendar.notes()
 
-    def is_settled_by(self, cells: pa.Array) -> bool:
-        """Look ahead at cells for one that tells whether the day is first, after `read` has raised `Unsettled`."""
+    def look_ahead(self, cells: pa.Array) -> None:
+        """Search later cells for one that tells whether the day is first, after `read` has raised `Unsettled`."""
         self.calendar.first_unsettled(self._parsed(_texts(cells)))
-        return self.calendar.is_day_first is not None
 
     def read(self, cells: pa.Array) -> Instants:
-        """Convert cells, of which none is null, or raise `BadCell`."""
+        """Convert cells, of which none is null. After a `BadCell` it is as if none of them had been seen."""
+        before = copy.copy(self.calendar), self._inferred_unit
+        try:
+            return self._read(cells)
+        except BadCell:
+            self.calendar, self._inferred_unit = before
+            raise
+
+    def _read(self, cells: pa.Array) -> Instants:
         if pa.types.is_timestamp(cells.type) and (cells.type.tz is not None or not self._has_zone):
             self.calendar.lacks_zone |= cells.type.tz is None
             counts = cells.view(pa.int64())
@@ -134,7 +142,7 @@ class TimeReader:
                 with suppress(pa.ArrowInvalid):
                     # A cast that fails is slow, so one cell is tried first.
                     texts[:1].cast(pa.timestamp("ns", zone))
-                    return self.read(texts.cast(pa.timestamp("ns", zone)))
+                    return self._read(texts.cast(pa.timestamp("ns", zone)))
         dates = self._parsed(texts)
         if (index := self.calendar.first_unsettled(dates)) is not None:
             raise Unsettled(f"{show(texts[index].as_py())} {EITHER_FIRST}", index)

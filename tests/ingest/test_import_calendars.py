@@ -114,6 +114,11 @@ def test_the_year_goes_on_through_rotated_files_and_is_doubted_between_others(im
     assert by_row(importer) == utc("2025-12-31 23:00", "2026-01-01 01:00")
 
 
+def test_a_skipped_line_does_not_move_the_year_of_the_others(importer):
+    importer.run("t.csv", table("Nov 1 00:00:00", "Jan 1 00:00:00", "Feb 30 00:00:00"), year=2025, skip_bad_lines=True)
+    assert by_row(importer) == utc("2025-11-01", "2026-01-01")
+
+
 def test_a_parquet_timestamp_without_a_zone_takes_the_given_one(importer):
     importer.run("t.parquet", pa.table({"time": [datetime(2026, 7, 7, 9, 30)], "node": ["a"], "x": [0]}), **BERLIN)
     assert by_row(importer) == utc("2026-07-07 07:30")

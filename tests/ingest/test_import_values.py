@@ -91,6 +91,18 @@ def test_what_may_surprise_is_noted(importer, cells, note):
     assert found.startswith(f"line 3: field 'x': {note}")
 
 
+@pytest.mark.parametrize(
+    ("values", "notes"),
+    [
+        (["3.1", "3.10"], ["'x' has numbers like 3.10, which equals 3.1; --type keeps them apart as text"]),
+        (["3.0", "3.01"], []),
+        (["1", '"n/a"'], ["line 2: 'x' has text among numbers; see --null and --type"]),
+    ],
+)
+def test_what_may_surprise_in_json_is_noted(importer, values, notes):
+    assert list(importer.run("t.jsonl", json(*values), time_unit="ns").notes) == notes
+
+
 @pytest.mark.parametrize("cells", [["3.1", "3.10"], ["1e5", "10e4"], ["1767225600.1234567", "1767225600.12345671"]])
 def test_floats_that_would_become_equal_are_refused(importer, cells):
     message = importer.refusal("t.csv", csv(cells[0], "0.5", cells[0], cells[1]))
