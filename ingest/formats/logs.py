@@ -176,10 +176,10 @@ class Logs:
     def _ranked(self, batch: Batch, file: int, page: Page) -> Batch:
         """Add the `order` of the rows of one time: by their fine digits, then by file, then by line."""
         contents, names = self._files[file], batch.rows.column_names
-        ranks = np.arange(len(batch))
+        ranks: Indices = np.arange(len(batch))
         if contents.timeline.is_newest_first:
             ranks = batch["from_bottom"] if "from_bottom" in names else ranks[::-1]
-        columns = {"order": ranks + self._firsts[file] + self._lowest_rank(contents, page)}
+        columns: dict[str, Indices] = {"order": ranks + self._firsts[file] + self._lowest_rank(contents, page)}
         if self._has_fine:
             columns["fine"] = batch["fine"] if "fine" in names else np.zeros(len(batch), np.int64)
             columns["order"] += columns["fine"] * self._firsts[-1]
