@@ -43,7 +43,7 @@ _WORDING = {
     ),
     "late": ("{node} wrote values{variable} {interval} that arrived after retention had passed", _LATER),
     "skipped": (
-        "import skipped lines of {source} that may have held writes, so events may be missing {interval}",
+        "import skipped lines of {source} that may have held writes {interval}, so later values may be wrong too",
         "mend or remove those lines, and import the file into a new log or store",
     ),
     "frames": ("frames of {node} never arrived, so its state is unknown {interval}", _LATER),

@@ -148,6 +148,13 @@ class Fields:
         for name in self.chosen.values():
             _require(name, "--var", present, place)
 
+    def missing(self, present: Collection[str]) -> dict[str, str]:
+        """Say of each field that `--var` or `--key` names, and that is not `present`, that it was not found."""
+        named = dict.fromkeys(self.chosen.values(), "--var") | {self._given.get("key", ""): "--key"}
+        return {
+            name: _not_found(name, option, present) for name, option in named.items() if name and name not in present
+        }
+
     def needed(self) -> list[str]:
         """Return the roles that every row needs. A clock takes the place of the time in a file that has none."""
         node = [] if self.node_name else ["node"]

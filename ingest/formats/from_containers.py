@@ -17,7 +17,7 @@ from retroscope.ingest.formats.lines import MAX_LINE_CHARACTERS, bad_byte, read_
 from retroscope.ingest.formats.rows import Contents, RowCollector
 from retroscope.ingest.formats.skips import Skips
 
-CRI_LINE = r"(\d{4}-\S+) (stdout|stderr) ([FP])(?::\S*)?(?: (.*))?"
+CRI_LINE = r"(\d{4}-[!-~]+) (stdout|stderr) ([FP])(?::\S*)?(?: (.*))?"
 _WRAPPER = re.compile(r"(log|stream|attrs)(\..*)?")
 _cri_line = re.compile(CRI_LINE, re.DOTALL).fullmatch
 

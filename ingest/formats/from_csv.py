@@ -110,7 +110,7 @@ def csv_rows(
                 row_characters = 0
                 if undecoded:
                     skip(undecoded, may_be_torn=not cells[-1][-1:].isascii())
-                elif cells:
+                elif cells and cells != header.names:  # files that were joined repeat it
                     yield number, cells
             return
         except MalformedRow as row:

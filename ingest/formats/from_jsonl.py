@@ -74,7 +74,8 @@ def collect(rows: Iterable[Row], collector: RowCollector) -> Contents:
     for batch in _batches(rows, fields):
         collector.add_good(batch[0], add)
     if fields.names:
-        fields.require({**fields.names, **present})
+        collector.missing = fields.missing({**fields.names, **present}) if collector.has_kin else {}
+        fields.require({**fields.names, **present, **collector.missing})
     contents = collector.finish("line")
     for name in filter(quoted.get, contents.variables):
         contents.notes.append(f"{show(name)} has numbers in quotes, like {quoted[name]}; they stay text without --type")

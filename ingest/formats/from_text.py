@@ -7,7 +7,7 @@ Arrow matches with RE2, whose time is linear in the line for any pattern.
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO
 
@@ -81,6 +81,7 @@ def read_text(file: BinaryIO, rows: RowCollector, advance: Callable[[int], None]
     collector, options = TextCollector(rows), rows.options
     collector.fields.see(fields_of(options).names)
     matches = Counter(dict.fromkeys(options.patterns, 0))
+    last_unmatched = deque[tuple[int, pa.Array]](maxlen=MAX_PATTERN_LINES)
     lines_read = skipped = first_skipped = taken = 0
     for lines, count in _batches(read_lines(file, advance, rows.skips), max(map(_lines_in, matches)) - 1):
         lines = lines if any(map(names_escape, matches)) else without_colours(lines)
@@ -91,18 +92,34 @@ def read_text(file: BinaryIO, rows: RowCollector, advance: Callable[[int], None]
         places, columns = _rows(found.values(), options)
         collector.add_good(*_decoded(places + lines_read + 1, columns, rows.skips), may_be_torn=True)
         unmatched = np.setdiff1d(np.flatnonzero(valid(tidy(lines)) & ~inner), places)
-        if len(unmatched) and lines_read + unmatched[-1] + 1 == rows.skips.unended and matches.total():
+        if len(unmatched) and lines_read + unmatched[-1] + 1 == rows.skips.unended:
             rows.skips.torn(BadFile("the line matches no pattern, and has no line end", rows.skips.unended))
-            unmatched = unmatched[:-1]
         if len(unmatched):
             skipped, first_skipped = skipped + len(unmatched), first_skipped or lines_read + int(unmatched[0]) + 1
+        last_unmatched.extend(
+            (lines_read + at + 1, lines[at : at + 1]) for at in unmatched[-MAX_PATTERN_LINES:].tolist()
+        )
         lines_read += len(lines)
+    for number, line in last_unmatched:
+        if not rows.skips.unended and any(_begins(line, pattern, lines_read - number + 1) for pattern in matches):
+            rows.skips.torn(BadFile("the file ends within a record of several lines", number))
     if skipped and not matches.total():
         raise NoRows("no line matches --regex. Check the pattern against this line", first_skipped)
     notes = [f"no line matches {show(pattern)}" for pattern, count in matches.items() if not count]
     if skipped:
         notes.append(f"lines that match no pattern were skipped: {skipped:,}, the first at line {first_skipped}")
     return collector.finish(notes)
+
+
+def _begins(line: pa.Array, pattern: str, lines_left: int) -> bool:
+    """Tell whether a line may begin a match for which the file has too few lines left."""
+    ends = [piece.start() for piece in _PIECES.finditer(pattern) if piece[0] in ("\\n", "\n")]
+    if len(ends) < lines_left:
+        return False
+    try:
+        return bool(pc.match_substring_regex(line, pattern[: ends[0]] + "$")[0].as_py())
+    except pa.ArrowInvalid:  # the line end is within a group
+        return True
 
 
 def _decoded(places: Indices, columns: dict[str, pa.Array], skips: Skips) -> tuple[Indices, dict[str, pa.Array]]:

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections import defaultdict
+import sys
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -31,7 +32,6 @@ from retroscope.ingest.formats.names import Name, name_files
 from retroscope.ingest.formats.readers import START_BYTES, Reader, reader_for
 from retroscope.ingest.formats.rows import Contents, ReadFile, RowCollector
 from retroscope.ingest.formats.scratch import Scratch, open_scratch
-from retroscope.ingest.formats.timeline import Timeline
 from retroscope.ingest.formats.times import check_time_options
 
 
@@ -94,7 +94,7 @@ def import_files(
 def _store(
     store: Store,
     read: Mapping[_File, Contents],
-    empty: Sequence[_File],
+    empty: Mapping[_File, str],
     options: ImportOptions,
     stored: Ledger,
     scratch: Scratch,
@@ -113,7 +113,7 @@ def _store(
     for run in stored.runs.values():
         for log in run.logs:
             stored_runs[log, run.node].append(run)
-    reports = {file: Imported(file.path, file.log, notes=("this part has nothing to store",)) for file in empty}
+    reports = {file: Imported(file.path, file.log, notes=(note,)) for file, note in empty.items()}
     blocks: list[Block] = []
     with store.discarding(blocks):
         for writes in logs.writes(store.block_rows):
@@ -207,15 +207,17 @@ def _read_new(
     stored: frozenset[str],
     scratch: Scratch,
     progress: Callable[[int, int], None],
-) -> tuple[dict[_File, Contents], list[_File]]:
-    """Return what each new file holds, and the parts of rotated files that hold nothing."""
+) -> tuple[dict[_File, Contents], dict[_File, str]]:
+    """Return what each new file holds, and a note on each part of a rotated file that holds nothing."""
     total_bytes = sum(file.content.size_bytes for file in files)
     done_bytes = runs = links = 0
     # The stored parts of a rotated file are read again with a new part, so that each node has one run through all.
     grown = {file.name.family for file in files if file.digest not in stored}
     seen = set(stored) - {file.digest for file in files if file.name.family in grown}
     read, empty = {}, {}
-    timelines: dict[str, Timeline] = {}  # by family: that of its last part
+    sizes = Counter(file.name.family for file in files)
+    last: dict[str, RowCollector] = {}  # by family: that of the last part with something to store
+    missing: dict[str, dict[str, str]] = {}  # by family: the fields that no part has
 
     def advance(file_bytes: int) -> None:
         progress(done_bytes + min(file_bytes, file.content.size_bytes), total_bytes)
@@ -225,25 +227,39 @@ def _read_new(
         if file.digest not in seen:
             seen.add(file.digest)
             collector = RowCollector(file.options, scratch, runs, links)
-            if file.name.family in timelines:
-                collector.timeline.go_on_from(timelines[file.name.family])
+            family = file.name.family
+            collector.has_kin = sizes[family] > 1
+            if earlier := last.get(family):
+                collector.timeline.go_on_from(earlier.timeline)
             with _blaming(file.path, file.place_word), file.content.open() as content:
                 try:
-                    read[file] = file.reader(content, collector, advance)
-                    timelines[file.name.family] = collector.timeline
+                    read[file], last[family] = file.reader(content, collector, advance), collector
                     runs, links = runs + len(read[file].nodes), links + read[file].links.count
                 except NoRows as fault:
-                    if collector.skips.lost:  # with no row beside them, nothing tells when the gap is
-                        raise (fault if collector.has_rows else collector.skips.first_fault or fault) from None
-                    empty[file] = collector.skips.first_fault or fault
+                    empty[file] = _why_empty(fault, collector, earlier)
+            if collector.has_rows:
+                before = missing.get(family, collector.missing)
+                missing[family] = {name: problem for name, problem in before.items() if name in collector.missing}
         advance(file.content.size_bytes)
         done_bytes += file.content.size_bytes
-    filled = {file.name.family for file in read}
-    for file, reason in empty.items():
-        if file.name.family not in filled:
-            with _blaming(file.path, file.place_word):
-                raise reason
-    return read, list(empty)
+    for file in (*read, *empty):
+        with _blaming(file.path, file.place_word):
+            for problem in missing.get(file.name.family, {}).values():
+                raise BadFile(problem)
+            if file.name.family not in last:
+                raise empty[file]
+    return read, {file: f"this part has nothing to store: {str(why).partition('. ')[0]}" for file, why in empty.items()}
+
+
+def _why_empty(fault: NoRows, collector: RowCollector, earlier: RowCollector | None) -> BadFile:
+    """Explain a file with nothing to store. Lines that it lost count as lost at the end of the part before it."""
+    skipped = collector.skips.first_fault
+    why = fault if skipped is None or collector.has_rows or collector.options.patterns else skipped
+    if collector.skips.lost:
+        if earlier is None:  # nothing tells when the gap is
+            raise why from None
+        earlier.skips.reach(sys.maxsize)
+    return why
 
 
 def _overlaps(log: str, lives: Mapping[str, tuple[int, int]], stored: Mapping[tuple[str, str], list[Run]]) -> list[str]:

@@ -110,6 +110,8 @@ class RowCollector:
         self.options = options
         self.fields = Fields(options)
         self.skips = Skips(are_allowed=options.skip_bad_lines)
+        self.has_kin = False  # it is one of several parts of a rotated file
+        self.missing: dict[str, str] = {}  # as `Fields.missing`, where another part may have the field
         self.scratch = scratch
         self._earlier_runs = earlier_runs
         self._links = Links(earlier_links)
@@ -318,11 +320,12 @@ class RowCollector:
         unknown = [show(name) for name in self.options.types if name not in variables]
         notes += (f"the file has no variable {name} for --type" for name in unknown)
         notes += self.skips.notes()
-        links = self.skips, self.options.node_name, self._links, self.fields.absent, timeline.has_times
+        links = self._links, self.fields.absent, timeline.has_times
         extent = self._count, self._events, min(page.earliest for page in timeline.pages), timeline.latest
         found = timeline, [self._uses[name] for name in self.variables], self.fields.described()
         guessed_key = self.fields.roles["key"] if self.fields.is_guessed("key") else None
-        return Contents(timeline.pages, *extent, list(self._nodes), variables, notes, *links, *found, guessed_key)
+        named = list(self._nodes), variables, notes, self.skips, self.options.node_name
+        return Contents(timeline.pages, *extent, *named, *links, *found, guessed_key)
 
 
 def _joined(values: Sequence[pa.Array]) -> pa.Array:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from retroscope.blockstore.writes import EARLIEST
-from retroscope.ingest.formats.batch import Indices, Times
+from retroscope.ingest.formats.batch import Indices
 from retroscope.ingest.formats.errors import BadFile
 
 _WORDS = {
@@ -65,7 +65,7 @@ class Skips:
         ]
         return notes + ["what was skipped may have held a write, so it is stored as a gap"] * bool(self.lost)
 
-    def interval(self, pages: Iterable[Times], rows: int) -> tuple[int, int]:
+    def interval(self, pages: Iterable[Indices], rows: int) -> tuple[int, int]:
         """Bound the times of the lost lines by those of the rows around them. `pages` has each row's time, in order.
 
         The lost lines are taken to be as far out of order as any row is.

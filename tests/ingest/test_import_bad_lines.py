@@ -5,6 +5,8 @@ import json
 import pytest
 
 from retroscope.blockstore.writes import EARLIEST
+from retroscope.ingest.formats.fields import ImportOptions
+from retroscope.ingest.formats.importer import import_files
 from tests.support.command_line import run
 from tests.support.importing import T0, Importer, jsonl, stored_gaps
 
@@ -139,3 +141,27 @@ def test_a_wrong_option_is_not_skipped(importer, monkeypatch):
     monkeypatch.setattr("retroscope.ingest.formats.rows._MOST_BAD_ROWS", 3)
     content = line("l.jsonl", 0) + line("l.jsonl", 0, time="noon") * 9
     assert "Most rows so far are bad" in importer.refusal("l.jsonl", content, skip_bad_lines=True)
+
+
+def test_a_skipped_row_leaves_the_autumn_hour_in_order(importer):
+    text = "".join(f"2026-10-25 02:{minute}:00 a\n" for minute in ("40", "05", "99", "50"))
+    options = {"patterns": [r"(?P<time>.{19}) (?P<x>a)"], "zone": "Europe/Berlin", "node_name": "n"}
+    times = [write[0] for write in importer.writes("l.log", text, skip_bad_lines=True, **options)]
+    assert [(time - times[0]) // (60 * SECOND) for time in times] == [0, 25, 70]
+
+
+@pytest.mark.parametrize(("last", "is_gap"), [(f"{T0} x=2\n", True), ("goodbye\n", False)])
+def test_a_file_that_ends_within_a_record_of_two_lines(importer, last, is_gap):
+    assert importer.values("l.log", f"{T0} x=1\na\n{last}", patterns=[r"(?P<time>\d+) x=(?P<x>\d)\n(?P<node>\w)"]) == [
+        "1"
+    ]
+    assert bool(gaps(importer)) == is_gap
+
+
+@each_format
+def test_a_newest_part_that_is_one_torn_line(importer, name):
+    header, _, options = FORMATS[name]
+    contents = {f"{name}.1": line(name, 0) + line(name, 1), name: line(name, 2)[:9]}
+    paths = [importer.file(part, header.encode() + content) for part, content in contents.items()]
+    assert [report.rows for report in import_files(importer.store, paths, ImportOptions(**options))] == [2, 0]
+    assert gaps(importer) == [(T0 + SECOND, T0 + SECOND, None)]

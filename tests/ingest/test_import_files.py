@@ -150,3 +150,16 @@ def test_a_named_pipe(importer):
     writer.start()
     (report,) = import_files(importer.store, [pipe])
     assert (report.log, report.rows) == ("l", 2)
+
+
+def test_a_field_need_be_in_only_one_part(importer):
+    paths = [importer.file("l.log.1", terms(0, node="a")), importer.file("l.log", terms(1, node="a", role="x"))]
+    with pytest.raises(BadInput, match="found no field 'rule' for --var"):
+        import_files(importer.store, paths, ImportOptions(variables={"role": "role", "rule": "rule"}))
+    assert [
+        report.events for report in import_files(importer.store, paths, ImportOptions(variables={"r": "role"}))
+    ] == [0, 1]
+
+
+def test_joined_csv_files(importer):
+    assert importer.values("l.csv", f"time,node,x\n{T0},a,1\ntime,node,x\n{T0},a,2\n") == ["1", "2"]
