@@ -138,7 +138,7 @@ class Fields:
         """Refuse a file that lacks a time, a node or a field that an option names. `present` are its fields."""
         self.require_needed(present, place)
         for role in filter(self._given.__contains__, ("key", "date")):
-            _require(self._given[role], f"--{role}", present, place)
+            _require(self._given[role], "--key" if role == "key" else "--date-field", present, place)
         for role, name in self.links.items():
             if name not in present:
                 self.absent[role] = _not_found(name, f"--{role}", present)

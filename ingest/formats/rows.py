@@ -181,7 +181,7 @@ class RowCollector:
         try:
             return pc.binary_join_element_wise(date.cast(pa.string()), time.cast(pa.string()), " ")
         except CANNOT_CAST:
-            raise BadFile("the fields of --date and --time do not hold a date and a time of day") from None
+            raise BadFile("the fields of --date-field and --time do not hold a date and a time of day") from None
 
     def _read_values(self, written: Mapping[str, Cells], places: Indices, keyed: NDArray[np.bool_]) -> dict[str, Cells]:
         """Apply --null and --type, and keep in mind what each variable holds."""
@@ -320,12 +320,25 @@ class RowCollector:
         unknown = [show(name) for name in self.options.types if name not in variables]
         notes += (f"the file has no variable {name} for --type" for name in unknown)
         notes += self.skips.notes()
-        links = self._links, self.fields.absent, timeline.has_times
-        extent = self._count, self._events, min(page.earliest for page in timeline.pages), timeline.latest
-        found = timeline, [self._uses[name] for name in self.variables], self.fields.described()
-        guessed_key = self.fields.roles["key"] if self.fields.is_guessed("key") else None
-        named = list(self._nodes), variables, notes, self.skips, self.options.node_name
-        return Contents(timeline.pages, *extent, *named, *links, *found, guessed_key)
+        return Contents(
+            pages=timeline.pages,
+            rows=self._count,
+            events=self._events,
+            earliest=min(page.earliest for page in timeline.pages),
+            latest=timeline.latest,
+            nodes=list(self._nodes),
+            variables=variables,
+            notes=notes,
+            skips=self.skips,
+            node_name=self.options.node_name,
+            links=self._links,
+            absent=self.fields.absent,
+            has_times=timeline.has_times,
+            timeline=timeline,
+            uses=[self._uses[name] for name in self.variables],
+            roles=self.fields.described(),
+            guessed_key=self.fields.roles["key"] if self.fields.is_guessed("key") else None,
+        )
 
 
 def _joined(values: Sequence[pa.Array]) -> pa.Array:

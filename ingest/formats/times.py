@@ -55,7 +55,7 @@ def check_time_options(options: ImportOptions) -> None:
     if options.time_format is not None and codes_of(options.time_format).isdisjoint("djcx"):
         raise BadInput("--time-format needs the day, as in '%y/%m/%d %H:%M:%S'. Rows with none take --time-from-line")
     if options.time_from_line and any((options.time, options.date, options.time_format, options.zone, options.year)):
-        raise BadInput("--time-from-line takes the place of --time, --date, --time-format, --zone and --year")
+        raise BadInput("--time-from-line takes the place of --time, --date-field, --time-format, --zone and --year")
 
 
 def lacks_date(cells: pa.Array) -> bool:

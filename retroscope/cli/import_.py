@@ -52,7 +52,8 @@ def import_(
         bool, typer.Option("--allow-missing-sends", help="Store a gap for a receipt whose send is in no file.")
     ] = False,
     date: Annotated[
-        str | None, typer.Option(metavar="FIELD", help="The row's date, if its time has none. By default, date.")
+        str | None,
+        typer.Option("--date-field", metavar="FIELD", help="The row's date, if its time has none. By default, date."),
     ] = None,
     time_format: Annotated[
         str | None, typer.Option(metavar="FORMAT", help="The times' spelling, like '%y/%m/%d %H:%M:%S'.")

@@ -216,7 +216,7 @@ def test_keyed_and_unkeyed_variables_may_share_a_file(importer):
 def test_the_command_takes_the_options_and_says_which_fields_it_took(tmp_path, capsys):
     importer = Importer(tmp_path)
     path = importer.file("t.csv", "day,ts,Host,key,x\n01/01,01:00,a,k,01\n01/01,01:01,a,,nil\n")
-    times = ["--date", "day", "--time-format", "%d/%m %H:%M", "--year", "2026", "--zone", "Europe/Berlin"]
+    times = ["--date-field", "day", "--time-format", "%d/%m %H:%M", "--year", "2026", "--zone", "Europe/Berlin"]
     values = ["--no-key", "--type", "x=int", "--null", "nil"]
     assert main(["import", str(path), "--store", str(tmp_path / "store"), *times, *values]) == 0
     assert "  time from 'day' and 'ts', node from 'Host', no key field\n" in capsys.readouterr().out
