@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from retroscope.blockstore.ledger import Gap
+from retroscope.blockstore.ledger import FILE_FEED, Gap
 from retroscope.blockstore.reader import Damage
 from retroscope.blockstore.writes import EARLIEST, FOREVER
 from retroscope.rql.errors import quote
@@ -20,6 +20,9 @@ _LATER = "ask about a later time"
 _STALE = (
     "its values may be wrong until it writes them again, and its keys until they expire; AT LIVE NODES this ends with "
     "that run{silence}; or, once that run has ended, run: {retire}"
+)
+_UNFOLLOWED = (
+    "its follower is behind or not running; start it again or, if nothing more will be logged, run it with --finish"
 )
 _LOST = "to write that off, ask AT LIVE NODES about a later time, or run: {retire}"
 # What happened, and what would end it.
@@ -82,6 +85,7 @@ _WORDING = {
         "start it again or, if nothing more will be logged, run retroscope ingest --finish",
     ),
     "expired": ("Kafka lost records of {source} before they were read, so events may be missing {interval}", _LATER),
+    "rotated": ("{source} was truncated or rotated, so lines{of_node} may be missing {interval}", _LATER),
     "damage": ("the block {source} was written off, so events may be missing {interval}", _LATER),
     "poison": (
         "a record in {source} could not be decoded and was set aside, so events may be missing {interval}",
@@ -149,8 +153,13 @@ def describe(gap: Gap) -> str:
     node = "a node" if gap.node is None else f"node {quote(gap.node)}"
     source = "a source" if gap.source is None else quote(gap.source)
     cause, cure = _WORDING[gap.cause]
+    is_followed = (gap.source or "").startswith(FILE_FEED)
     if gap.is_retired:
         cure = "it has been retired, so ask about a time after that"
+    elif is_followed and gap.cause == "unread":
+        cure = _UNFOLLOWED
+    elif is_followed and gap.lingers and gap.node is not None:
+        cure = "its values may be wrong until it writes them again; or, after import --follow --finish, run: {retire}"
     elif gap.lingers or (gap.end == FOREVER and gap.cause in ("overflow", "value", "expired", "poison")):
         cure = cure if gap.cause == "skipped" else _STALE if gap.lingers and gap.source is None else _LOST
     elif gap.end == FOREVER and gap.cause == "ahead":
@@ -158,13 +167,14 @@ def describe(gap: Gap) -> str:
     return f"{cause}; {cure}".format(
         node=node,
         variable="" if gap.variable is None else f" of {quote(gap.variable)}",
+        of_node="" if gap.node is None else f" of {node}",
         source=source,
         sender=node if gap.source is None else f"the unknown run {source}",
         teller="whose spool segment is empty or torn" if gap.node is None else f"which {node} forked or heard from",
         start=start,
         silence=", five minutes after its last sign of life" * (gap.cause == "silent"),
         interval=f"from {start} on" if gap.end == FOREVER else f"from {start} to {format_time(gap.end)}",
-        retire=_retire(gap.source or gap.node or ""),
+        retire=_retire((is_followed and gap.node) or gap.source or gap.node or ""),
     )
 
 

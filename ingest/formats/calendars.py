@@ -49,6 +49,13 @@ class Calendar:
         if earlier.previous_s is not None:
             self._year, self.previous_s, self._trend = earlier._year, earlier.previous_s, max(earlier._trend, 1)
 
+    def resume(self, previous_s: int | None, is_day_first: bool | None) -> None:
+        """Go on after a row that is known only from what was saved of it."""
+        self.is_day_first = is_day_first
+        if previous_s is not None:
+            self._year = self._year and (_EPOCH + previous_s * _SECOND).year
+            self.previous_s, self._trend = previous_s, 1
+
     def notes(self) -> list[str]:
         notes = [f"times without a zone were read as {self._zone_name or 'UTC'}"] * self.lacks_zone
         if self._folded:

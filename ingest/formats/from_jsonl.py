@@ -61,7 +61,8 @@ def collect(rows: Iterable[Row], collector: RowCollector) -> Contents:
             collector.add(places, roles, written, links)
         except BadFile:
             # A time or node that no row has had so far is likelier a wrong option than a bad row.
-            fields.require_needed({**fields.names, **present}, int(places[0]))
+            if not collector.is_partial:
+                fields.require_needed({**fields.names, **present}, int(places[0]))
             raise
         for name, cells in written.items():
             if "text" in cells.values and name not in collector.options.types and quoted.get(name, "") is not None:
@@ -73,7 +74,7 @@ def collect(rows: Iterable[Row], collector: RowCollector) -> Contents:
 
     for batch in _batches(rows, fields):
         collector.add_good(batch[0], add)
-    if fields.names:
+    if fields.names and not collector.is_partial:
         collector.missing = fields.missing({**fields.names, **present}) if collector.has_kin else {}
         fields.require({**fields.names, **present, **collector.missing})
     contents = collector.finish("line")

@@ -59,7 +59,7 @@ def _groups(pattern: str, options: ImportOptions) -> list[str]:
         raise BadInput(f"--regex {show(pattern)} cannot be used: {show(str(error))}. {advice}") from None
     if len(set(names)) < len(names):
         raise BadInput(f"--regex {show(pattern)} names two groups alike. Give each form of line a --regex of its own")
-    if _lines_in(pattern) > MAX_PATTERN_LINES:
+    if lines_in(pattern) > MAX_PATTERN_LINES:
         raise BadInput(f"--regex {show(pattern)} takes more than {MAX_PATTERN_LINES} lines. Shorten it")
     if options.node_name is not None and "node" in map(str.lower, names):
         raise BadInput(
@@ -68,13 +68,13 @@ def _groups(pattern: str, options: ImportOptions) -> list[str]:
     return names
 
 
-def _lines_in(pattern: str) -> int:
+def lines_in(pattern: str) -> int:
     """Count the lines of a pattern. A line end within brackets, as in [^\\n], begins none."""
     return 1 + sum(piece in ("\\n", "\n") for piece in _PIECES.findall(pattern))
 
 
 def _in_lines(pattern: str) -> str:
-    return rf"(?m)\A.*?(?P<{_WHOLE}>{pattern})" if _lines_in(pattern) > 1 else pattern
+    return rf"(?m)\A.*?(?P<{_WHOLE}>{pattern})" if lines_in(pattern) > 1 else pattern
 
 
 def read_text(file: BinaryIO, rows: RowCollector, advance: Callable[[int], None]) -> Contents:
@@ -83,7 +83,7 @@ def read_text(file: BinaryIO, rows: RowCollector, advance: Callable[[int], None]
     matches = Counter(dict.fromkeys(options.patterns, 0))
     last_unmatched = deque[tuple[int, pa.Array]](maxlen=MAX_PATTERN_LINES)
     lines_read = skipped = first_skipped = taken = 0
-    for lines, count in _batches(read_lines(file, advance, rows.skips), max(map(_lines_in, matches)) - 1):
+    for lines, count in _batches(read_lines(file, advance, rows.skips), max(map(lines_in, matches)) - 1):
         lines = lines if any(map(names_escape, matches)) else without_colours(lines)
         found = {pattern: _matches(lines, count, pattern) for pattern in matches}
         found, inner, taken = _apart(found, count, taken)
@@ -138,7 +138,7 @@ def _decoded(places: Indices, columns: dict[str, pa.Array], skips: Skips) -> tup
 def _matches(lines: pa.Array, count: int, pattern: str) -> pa.StructArray:
     """Match at each of the first `count` lines."""
     texts = lines[:count]
-    if (reach := _lines_in(pattern)) > 1:
+    if (reach := lines_in(pattern)) > 1:
         texts = pc.binary_join_element_wise(*(lines[at : at + count] for at in range(reach)), "", "\n")
     matches = pc.extract_regex(texts, _in_lines(pattern))
     try:
@@ -157,7 +157,7 @@ def _apart(
     """
     inner = np.arange(count) < taken
     reaches = np.zeros(count, np.int64)
-    long = {pattern: matches for pattern, matches in found.items() if _lines_in(pattern) > 1}
+    long = {pattern: matches for pattern, matches in found.items() if lines_in(pattern) > 1}
     for matches in long.values():
         wholes = pc.utf8_rtrim(pc.struct_field(matches, _WHOLE), "\n")
         reaches = np.maximum(reaches, pc.count_substring(wholes, "\n").fill_null(0).to_numpy())

@@ -80,7 +80,7 @@ def import_files(
 
     What is stored does not depend on the order of `paths`. `progress` gets the bytes done and the bytes in all.
     """
-    _check(options)
+    check_options(options)
     given = [Path(path) for path in paths]
     names = name_files(given, by_node=options.node_from_file)
     with ExitStack() as copies, open_scratch() as scratch:
@@ -140,7 +140,7 @@ def _publish(store: Store, blocks: Sequence[Block], ledger: Ledger) -> None:
         raise
 
 
-def _check(options: ImportOptions) -> None:
+def check_options(options: ImportOptions) -> None:
     check_time_options(options)
     check_types(options.types)
     if options.no_key and options.key is not None:
@@ -165,7 +165,8 @@ def _check_name(name: str, kind: str, option: str) -> None:
         raise BadInput(f"{show(name)} cannot name a {kind}. Give a name in UTF-8 with {option}")
 
 
-def _identify(path: Path, name: Name, options: ImportOptions, copies: ExitStack) -> _File:
+def own_options(path: Path, name: Name, options: ImportOptions) -> tuple[str, ImportOptions]:
+    """Return a file's log, and the options with its node's name in them if that comes from the file's."""
     is_nameless = path == STDIN or str(path).startswith(("/dev/fd/", "/dev/stdin", "/proc/self/fd/"))
     log = options.log if options.log is not None else "stdin" if is_nameless else name.log
     _check_name(log, "log", "--log NAME")
@@ -174,7 +175,12 @@ def _identify(path: Path, name: Name, options: ImportOptions, copies: ExitStack)
             raise BadInput("a pipe has no name for --node-from-file. Give --node-name NAME")
         _check_name(name.node, "node", "--node-name NAME")
         options = replace(options, node_name=name.node, node_from_file=False)
-    with _blaming(path):
+    return log, options
+
+
+def _identify(path: Path, name: Name, options: ImportOptions, copies: ExitStack) -> _File:
+    log, options = own_options(path, name, options)
+    with blaming(path):
         content = find_input(path, copies)
         with content.open() as plain:
             digest, start = hashlib.sha256(), b""
@@ -231,7 +237,7 @@ def _read_new(
             collector.has_kin = sizes[family] > 1
             if earlier := last.get(family):
                 collector.timeline.go_on_from(earlier.timeline)
-            with _blaming(file.path, file.place_word), file.content.open() as content:
+            with blaming(file.path, file.place_word), file.content.open() as content:
                 try:
                     read[file], last[family] = file.reader(content, collector, advance), collector
                     runs, links = runs + len(read[file].nodes), links + read[file].links.count
@@ -243,7 +249,7 @@ def _read_new(
         advance(file.content.size_bytes)
         done_bytes += file.content.size_bytes
     for file in (*read, *empty):
-        with _blaming(file.path, file.place_word):
+        with blaming(file.path, file.place_word):
             for problem in missing.get(file.name.family, {}).values():
                 raise BadFile(problem)
             if file.name.family not in last:
@@ -280,7 +286,7 @@ def _named(path: Path) -> str:
 
 
 @contextmanager
-def _blaming(path: Path, place_word: str = "line") -> Iterator[None]:
+def blaming(path: Path, place_word: str = "line") -> Iterator[None]:
     name = _named(path)
     try:
         yield

@@ -39,12 +39,15 @@ class Input(NamedTuple):
             stored.seek(0)
             start = stored.read(16)
             stored.seek(0)
-            codec = next((codec for codec, magic in _CODECS.items() if magic.match(start)), None)
-            if codec is None:
+            if (codec := codec_of(start)) is None:
                 yield stored
             else:
                 with io.BufferedReader(_Decompressed(stored, codec), 1 << 16) as plain:
                     yield plain
+
+
+def codec_of(start: bytes) -> str | None:
+    return next((codec for codec, magic in _CODECS.items() if magic.match(start)), None)
 
 
 def find_input(path: Path, copies: ExitStack) -> Input:

@@ -116,6 +116,7 @@ class RowCollector:
         self._earlier_runs = earlier_runs
         self._links = Links(earlier_links)
         self.separator = ""  # between the cells of a CSV file
+        self.is_partial = False  # the rows are only some of a file, so they may all lack a field
         self.timeline = Timeline(options, self.fields, scratch)
         self._uses = defaultdict[str, Use](Use)
         self._nodes: dict[str, int] = {}

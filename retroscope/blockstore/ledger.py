@@ -17,10 +17,11 @@ T = TypeVar("T")
 
 Cause = Literal[
     "overflow", "value", "clock", "ahead", "misplaced", "late", "frames", "silent", "pending", "unheard", "retired",
-    "skipped", "shared", "overlap", "edges", "unread", "stopped", "expired", "poison", "damage",
+    "skipped", "shared", "overlap", "edges", "unread", "stopped", "expired", "poison", "damage", "rotated",
 ]  # fmt: skip
 
 MOST_AHEAD_NS = 60 * 10**9  # a stamp further ahead than this of the clock that judges it is not credible
+FILE_FEED = "file:"  # begins the name of a followed file's feed, and of no Kafka topic
 
 
 class Gap(Struct, frozen=True, omit_defaults=True):
@@ -68,7 +69,7 @@ class Run(Struct, frozen=True, omit_defaults=True):
     forked: bool = False  # it began as a fork of another run, so it is no restart of the node
     restated: int = 0  # when it last restated all its values
     late_events: int = 0
-    feed: str | None = None  # the partition that carries it
+    feed: str | None = None  # the partition or followed file that carries it
     announces: bool = False  # it sends a frame before it writes to a new log
     rewinds: int = 0
     lead: Lead | None = None
@@ -124,8 +125,8 @@ class Run(Struct, frozen=True, omit_defaults=True):
         )
 
 
-class Feed(Struct, frozen=True, order=True):
-    """How far one Kafka partition was read. Of two reports, the later one stands."""
+class Feed(Struct, frozen=True, order=True, omit_defaults=True):
+    """How far one Kafka partition, or one followed file, was read. Of two reports, the later one stands."""
 
     reported_at: int  # the reader's wall clock, raised where needed to exceed the report before it
     next_offset: int
@@ -135,6 +136,7 @@ class Feed(Struct, frozen=True, order=True):
     sealed: bool = False  # it was read to its end, and nothing more will be logged to it
     topic_id: str = ""  # Kafka's id of the topic that `next_offset` counts in, where that is known
     gone: bool = False  # it is sealed because the topic was made anew without this partition
+    bookmark: str = ""  # where the follower of a file goes on
 
 
 class Retirement(Struct, frozen=True, order=True, omit_defaults=True):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,6 +14,8 @@ from retroscope.cli.status import Refused
 from retroscope.cli.stopping import signals_as_interrupts
 
 if TYPE_CHECKING:
+    from retroscope.blockstore.store import Store
+    from retroscope.ingest.formats.fields import ImportOptions
     from retroscope.ingest.formats.preview import Write
 
 
@@ -81,6 +84,12 @@ def import_(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the first writes as they would be stored, and store nothing.")
     ] = False,
+    follow: Annotated[
+        bool, typer.Option("--follow", help="Go on storing new lines, through rotations, until stopped.")
+    ] = False,
+    finish: Annotated[
+        bool, typer.Option("--finish", help="With --follow, read to the end and record that no more will be logged.")
+    ] = False,
 ) -> None:
     """Add files of rows to a store, all of them or none.
 
@@ -107,6 +116,11 @@ def import_(
     )
     options = replace(options, date=date, time_format=time_format, zone=zone, year=year, time_from_line=time_from_line)
     options = replace(options, no_key=no_key, types=_pairs(type_ or [], "--type", "TYPE"), nulls=null or [])
+    if follow or finish:
+        if not follow or dry_run or store is None:
+            raise Refused("--follow needs --store and takes no --dry-run, and --finish needs --follow")
+        _follow(Store.open(store, create=True), files, options, finish=finish)
+        return
     with signals_as_interrupts(), ProgressBar(Screen(stderr=True), "Importing") as bar:
         if dry_run:
             reports, writes = preview_files(files, options, bar.update)
@@ -131,6 +145,22 @@ def import_(
         print("Nothing was stored. The first writes would be:")
         for write in writes:
             print(printable(redact(f"  {_spelled(write)}")))
+
+
+def _follow(store: Store, files: list[Path], options: ImportOptions, *, finish: bool) -> None:
+    from retrolog.redaction import redact
+    from retroscope.ingest.follow.follower import Follower
+    from retroscope.output.text import printable
+
+    def tell(path: Path, note: str) -> None:
+        print(printable(redact(f"{path}: {note}")), flush=True)
+
+    with signals_as_interrupts(), closing(Follower(store, files, options, tell)) as follower:
+        if finish:
+            follower.finish()
+        else:
+            with suppress(KeyboardInterrupt):
+                follower.run()
 
 
 def _spelled(write: Write) -> str:

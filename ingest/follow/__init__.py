@@ -1,0 +1,1 @@
+"""`retroscope import --follow`: files that are still being written."""
