@@ -5,10 +5,14 @@ import itertools
 import json
 import os
 import random
+import shlex
 import shutil
+import signal
+import subprocess
 
 import pytest
 
+import retroscope
 from retroscope.blockstore import coverage, vouching
 from retroscope.blockstore.compaction import is_crowded
 from retroscope.blockstore.store import Store
@@ -18,8 +22,9 @@ from retroscope.ingest.formats.fields import ImportOptions
 from retroscope.monitors.definitions import Definition
 from retroscope.monitors.monitor import Monitor
 from retroscope.workers.control import Control
-from tests.support.command_line import run
+from tests.support.command_line import COMMAND, run
 from tests.support.importing import T0
+from tests.support.servers import wait_for
 from tests.support.stored import stored_writes
 
 S = 10**9
@@ -348,6 +353,39 @@ def test_lost_lines_that_name_their_nodes_may_have_named_a_new_one(following):
     following.truncate()
     following.turn()
     assert set(following.losses) == {("rotated", "n1"), ("rotated", None)}
+
+
+def test_the_cures_that_the_warnings_name_end_the_doubt_about_keys(following):
+    following.write(json.dumps({"time": T0, "node": "n1", "key": "k", "x": 1}) + "\n")
+    following.start(log="a")
+    following.turn()
+    following.truncate()
+    following.turn()
+    following.follower.finish()
+    folder = following.store.folder
+
+    def warnings():
+        return retroscope.open(folder).query("SELECT x FROM a PER KEY AFTER 2200-01-01T00:00:00Z").warnings
+
+    names = [shlex.split(warning.partition("retroscope retire ")[2])[0] for warning in warnings()]
+    assert len(names) == 2
+    assert run("retire", *names, "--store", folder).status == 0
+    assert not warnings()
+
+
+def test_the_command_stops_cleanly_and_after_a_kill_goes_on_where_it_was(tmp_path):
+    path, store = tmp_path / "a.log", Store.open(tmp_path / "S", create=True)
+    command = [*COMMAND, "import", "--follow", path, "--store", store.folder, "--node-name", "n1"]
+    for value, how in (1, signal.SIGKILL), (2, signal.SIGTERM):
+        with path.open("a") as file:
+            print(json.dumps({"time": T0, "x": value}), file=file)
+        with subprocess.Popen(command) as process:
+            try:
+                wait_for(lambda count=value: len(stored_writes(store)) >= count, "the line")
+            finally:
+                process.send_signal(how)
+    assert process.returncode == 0
+    assert [write[-1] for write in stored_writes(store)] == [1, 2]
 
 
 def test_text_stays_text_also_after_a_restart(following):

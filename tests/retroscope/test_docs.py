@@ -110,7 +110,8 @@ def test_the_architecture_page_names_files_that_exist():
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links(page):
-    for path, anchor in re.findall(r"\]\((?!\w+://)([^)#\s]*)#?([^)\s]*)\)", text_of(page)):
+    prose = re.sub(r"^```.*?^```", "", text_of(page), flags=re.M | re.S)
+    for path, anchor in re.findall(r"\]\((?!\w+://)([^)#\s]*)#?([^)\s]*)\)", prose):
         target = (ROOT / page).parent / path if path else ROOT / page
         assert target.exists(), path
         if anchor:

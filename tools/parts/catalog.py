@@ -14,7 +14,7 @@ PARTS: dict[str, Part] = {
     "java": Jdk(("openjdk=17", "maven=3.9"), programs=("java", "javac", "mvn"), needs=("openssl",)),
     "kafka": Jars((Path(__file__).parents[1] / "kafka/pom.xml").read_text(), needs=("mvn",)),
     "seaweedfs": Conda(("seaweedfs=4.18",), programs=("weed",)),
-    "etcd": Conda(("etcd>=3.4",), programs=("etcd",)),
+    "etcd": Conda(("etcd=3.4",), programs=("etcd",)),
     "docker-compose": Conda(("docker-compose=5",), programs=("docker-compose",)),
     "postgresql-17": Conda(("postgresql=17",)),
     "postgresql-18": Conda(("postgresql=18",)),

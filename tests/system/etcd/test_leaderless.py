@@ -5,6 +5,8 @@ import subprocess
 import time
 from datetime import datetime
 
+import pytest
+
 import retroscope
 from tests.support.command_line import COMMAND, run
 from tests.support.etcd import Etcd
@@ -19,11 +21,12 @@ def flags_of(member):
     return shlex.split(line.replace("n1", member))[1:]
 
 
-def test_a_monitor_sees_the_election_after_the_leader_is_killed(servers_allowed, tmp_path, monkeypatch):
+@pytest.mark.parametrize("pre_vote", [False, True])
+def test_a_monitor_sees_the_election_after_the_leader_is_killed(servers_allowed, tmp_path, monkeypatch, pre_vote):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "etcd.toml").write_text(blocks(PAGE, "toml")[0])
     follow, (_, _, store, *options) = recipe("import", "etcd"), recipe("serve", "etcd")
-    with Etcd(tmp_path, flags_of) as etcd:
+    with Etcd(tmp_path, lambda member: [*flags_of(member), f"--pre-vote={pre_vote}"]) as etcd:
         etcd.leader()
         wait_for(lambda: len(list(tmp_path.glob("n?.log"))) == 3, "the logs")
         with subprocess.Popen([*COMMAND, *follow]) as follower:
@@ -57,7 +60,7 @@ def test_a_monitor_sees_the_election_after_the_leader_is_killed(servers_allowed,
     answer = retroscope.open(store).query("SELECT role, term FROM etcd")
     states = {row["time"]: row for row in answer.rows()}
     assert answer.complete
-    assert max(states[episode["start"]]["term"].values()) == old_term + 1
+    assert max(states[episode["start"]]["term"].values()) == old_term + (not pre_vote)
     leaders = {(node, row["term"][node]) for row in states.values() for node in row["role"] if leads(row, node)}
     assert {(old_leader, old_term), (new_leader, new_term)} <= leaders
     assert any(leads(states[episode["end"]], node) for node in {"n1", "n2", "n3"} - {old_leader})
