@@ -12,6 +12,7 @@ from prompt_toolkit.lexers import Lexer
 
 from retroscope.console.completion import LABELS
 from retroscope.console.lexemes import lexemes, spans
+from retroscope.output.text import printable
 from retroscope.rql.check.forms import FUNCTIONS
 from retroscope.rql.syntax.unfinished import keywords, read
 
@@ -34,7 +35,7 @@ class Highlighter(Lexer):
 
 def _visible(text: str) -> str:
     """The editor spells out control characters, but would pass on others, such as those that reverse a line."""
-    return "".join(c if c <= "\xa0" or c.isprintable() else "\N{REPLACEMENT CHARACTER}" for c in text)
+    return printable(text, lambda character: character if character <= "\xa0" else "\N{REPLACEMENT CHARACTER}")
 
 
 def _classified(query: str) -> Iterator[tuple[str, str]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from rich.cells import cell_len, set_cell_size
@@ -14,11 +14,23 @@ ELLIPSIS = "…"
 _MISREADABLE = re.compile(
     r'$|[\s"\[{]|.*[\s*]$|(?:true|false|null|NaN|·|-?Infinity|-?\d+(?:\.\d+)?(?:e[-+]\d+)?)$', re.S
 )
+# The invisible characters that are part of how a text is spelled. The web console's text.js has the same rule.
+_SPELLING = re.compile(
+    # A joiner or a non-joiner, after a letter of a script that has them, such as Persian or Hindi, or after an emoji
+    r"((?<=[\u0620-\u0dff\u1000-\u109f\u1780-\u18af\u2190-\u2bff\ufe0f\U0001f000-\U0001faff])[\u200c\u200d]"
+    # The tags that make a region's flag, such as Scotland's
+    r"|(?<=\U0001f3f4)[\U000e0061-\U000e007a]{5}\U000e007f"
+    # An emoji that may be newer than Python's tables
+    r"|[\U0001f300-\U0001faff])"
+)
 
 
-def printable(text: str) -> str:
+def printable(text: str, spell_out: Callable[[str], str] = lambda character: ascii(character)[1:-1]) -> str:
     """Spell out the characters that a terminal would obey or hide."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    if text.isprintable():
+        return text
+    parts = enumerate(_SPELLING.split(text))
+    return "".join(c if at % 2 or c.isprintable() else spell_out(c) for at, part in parts for c in part)
 
 
 def show_value(value: Any) -> str:
@@ -27,7 +39,7 @@ def show_value(value: Any) -> str:
         return str(value)
     if isinstance(value, float):
         return spell_float(value)
-    if isinstance(value, str) and value.isprintable() and not _MISREADABLE.match(value):
+    if isinstance(value, str) and printable(value) == value and not _MISREADABLE.match(value):
         return value
     return printable(encode(value).decode())
 
