@@ -16,8 +16,9 @@ from retroscope.workers.json import encode, spell_float
 from retroscope.workers.rows import ABSENT, TIME, Cells, time_texts, values_in
 
 # An apostrophe gets another, so that dropping one from the front of a cell always gives the text back.
-_FORMULA = re.compile(r"['\t\r\n]|\s*[-=+@－＝＋＠]")
-_NEEDS_QUOTES = re.compile(r'[",\r\n]')
+_FORMULA = re.compile(r"['\t\r\n]|[\s\x00-\x1f\u200b\ufeff]*[-=+@－＝＋＠]")
+# A spreadsheet may also split at a semicolon or a tab, and what follows would then begin a cell.
+_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 
 
 def csv_chunks(answer: Answer) -> Iterator[bytes]:
@@ -37,7 +38,7 @@ def _lines(columns: list[Cells]) -> bytes:
 def _texts(cells: Cells) -> pa.Array:
     if isinstance(cells, pa.DictionaryArray):
         return _texts(cells.dictionary.to_pylist()).take(cells.indices)
-    if isinstance(cells, list) or cells.type == pa.float64():
+    if isinstance(cells, list) or cells.type in (pa.float64(), pa.string()):
         return pa.array(map(_cell, values_in(cells)), pa.string())
     return time_texts(cells) if cells.type == TIME else cells.cast(pa.string())
 

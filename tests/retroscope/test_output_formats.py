@@ -136,6 +136,11 @@ def test_text_stays_text_in_a_spreadsheet(text):
     assert csv_rows(Given([Column(text, "value")], [{text: text}])) == [[f"'{text}"], [f"'{text}"]]
 
 
+@pytest.mark.parametrize("text", ["a;=1+1", "a\t=1+1"])
+def test_a_spreadsheets_other_separators_are_quoted(text):
+    assert written(csv_chunks, Given([Column("x", "value")], [{"x": text}])).decode() == f'x\r\n"{text}"\r\n'
+
+
 @pytest.mark.parametrize(
     ("types", "magnitude", "values", "arrow_type", "stored"),
     [
