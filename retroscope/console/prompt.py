@@ -2,21 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from prompt_toolkit import PromptSession
-from prompt_toolkit.completion import Completer
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import is_searching
 from prompt_toolkit.history import History
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.styles import Style
 
+from retroscope.api.overview import Overview
+from retroscope.console.completion import complete
 from retroscope.console.highlighting import STYLES, Highlighter
 from retroscope.console.lexemes import meaningful
+from retroscope.output.text import printable, shorten
 
 _STYLES = STYLES | {"prompt": "bold", "bottom-toolbar": "noreverse ansibrightblack"}
 _HINTS = "End a query with ;   Tab completes   Ctrl-R searches   help   Ctrl-D leaves"
+_WIDEST_CELLS = 50
+
+
+class RqlCompleter(Completer):
+    def __init__(self, overview: Callable[[], Overview], commands: Iterable[str] = ()) -> None:
+        self._overview = overview
+        self._commands = list(commands)
+
+    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
+        typed, offers = complete(document.text, document.cursor_position, self._overview(), self._commands)
+        for offer in offers if typed or complete_event.completion_requested else ():
+            shown, kind = (shorten(printable(text), _WIDEST_CELLS) for text in (offer.text, offer.kind))
+            yield Completion(offer.insertion, -len(typed), shown, kind)
 
 
 def make_prompt(completer: Completer, history: History, commands: Collection[str]) -> PromptSession[str]:

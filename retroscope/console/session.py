@@ -11,7 +11,6 @@ from rich.text import Text
 
 from retroscope.cli.failures import explain
 from retroscope.cli.status import Refused
-from retroscope.console.completion import RqlCompleter
 from retroscope.console.following import follow
 from retroscope.console.guide import COMMANDS, greeting, help_lines
 from retroscope.console.history import PrivateHistory
@@ -19,7 +18,7 @@ from retroscope.console.interrupts import interrupt_between_imports
 from retroscope.console.lexemes import meaningful, queries
 from retroscope.console.names import RecentNames
 from retroscope.console.paging import PagedReport
-from retroscope.console.prompt import make_prompt
+from retroscope.console.prompt import RqlCompleter, make_prompt
 from retroscope.output.overview import overview_parts
 from retroscope.output.terminal import Screen
 from retroscope.output.text import printable

@@ -9,11 +9,10 @@ from prompt_toolkit.formatted_text import to_plain_text
 
 import retroscope
 from retroscope.blockstore.store import Store
-from retroscope.console.completion import RqlCompleter
 from retroscope.console.guide import COMMANDS, help_lines
 from retroscope.console.highlighting import Highlighter
 from retroscope.console.lexemes import queries
-from retroscope.console.prompt import is_ready
+from retroscope.console.prompt import RqlCompleter, is_ready
 from tests.support.stored import commit_writes
 
 AWKWARD = ["null", "two words", "q\"u`o'te", "\x1b[2J", "a;b#c", "日本", "limit", "n*"]
@@ -84,11 +83,42 @@ def complete(database):
         ("SELECT vr1 # fr", []),
         ('SELECT vr1 FROM setd WHEN vr1["n1"] = "v', []),
         ("SELECT ) v", []),
+        ("SELECT vr1 AS count", []),
+        ("SELECT * F", ["FROM"]),
+        ("SELECT * FROM setd AT N", ["NODES"]),
+        ("SELECT * FROM setd PER K", ["PER KEY"]),
+        ("SELECT * FROM web-a", []),
+        ("SELECT vr1 AS `the gap` FROM setd WHEN th", ["`the gap`"]),
+        ("SELECT vr1 FROM setd WHEN EXISTS v IN vr1 : (v", ["(v", "(vr1"]),
+        ("SELECT MAX(vr1) AS peak FROM setd ORDER BY pe", ["BY peak"]),
+        ("SELECT MAX(vr1) AS peak FROM setd EPISODES ORDER BY pe", ["peak_min", "peak_max"]),
+        ("SELECT vr1 FROM setd EPISODES ORDER BY d", ["duration_ns"]),
+        ("SELECT vr1 FROM setd ORDER BY t", ["time"]),
     ],
 )
 def test_what_is_offered_fits_the_place(complete, typed, endings):
     made = complete(typed)
     assert len(made) == len(endings) and all(map(str.endswith, made, endings)), made
+
+
+@pytest.mark.parametrize(
+    ("marked", "made"),
+    [
+        ('SELECT vr1["n1‸] > vr1["n2"]', ['SELECT vr1["n1"] > vr1["n2"]']),
+        ('SELECT vr1["w‸"] > vr1["n2"]', ['SELECT vr1["web-1.eu:80"] > vr1["n2"]']),
+        ('SELECT vr1["n‸2"]', ['SELECT vr1["n2"]']),
+        ('SELECT vr1["n‸9"]', []),
+        ("SELECT v‸1 FROM setd", ["SELECT vr1 FROM setd"]),
+        ("SELECT v‸alue FROM setd", []),
+        ("SELECT card‸(vr1)", ["SELECT CARDINALITY(vr1)"]),
+        ("SELECT m‸ax(vr1)", ["SELECT Max(vr1)"]),
+        ("SELECT vr1 FROM setd p‸ KEY", ["SELECT vr1 FROM setd PER KEY"]),
+        ("SELECT vr1 FROM setd AT NODES web‸-7", []),
+        ("SELECT SUM(ea‸ FOR each IN vr1)", ["SELECT SUM(each FOR each IN vr1)"]),
+    ],
+)
+def test_what_follows_the_cursor_is_kept_and_never_doubled(complete, marked, made):
+    assert complete(marked) == made
 
 
 def test_the_logs_after_the_cursor_narrow_the_variables(complete):

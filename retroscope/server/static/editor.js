@@ -1,34 +1,42 @@
 // The query editor: a text area over a coloured copy of its text, with completion and marked errors.
 
-import { complete } from "./completion.js";
+import { Completions } from "./completion.js";
 import { $, element, fill } from "./dom.js";
 import { tokenize } from "./language.js";
 import { printable } from "./text.js";
 
 export class Editor {
-  catalog = { logs: [], nodes: [] };
   #area = $("#query");
   #copy = $("#editor pre");
-  #list = $("#completions");
+  #completions;
   #errorAt = null;
-  #offer = null;
-  #chosen = 0;
+  #isReplacing = false;
+  #isUntouched = true; // there is nothing yet for undo to bring back
 
   constructor({ onRun, onEdit }) {
-    this.#area.addEventListener("input", (event) => {
+    const replace = (start, end, text) => {
+      this.#replace(start, end, text);
+      onEdit();
+    };
+    this.#completions = new Completions({ replace, placeOf: (offset) => this.#placeOf(offset) });
+    this.#area.addEventListener("input", ({ inputType }) => {
+      this.#isUntouched = false;
+      if (this.#isReplacing) return;
       this.showError(null);
-      if (event.inputType === "insertText" || this.#offer) this.#suggest(false);
+      if (inputType === "insertText" || (inputType === "deleteContentBackward" && this.#completions.isActive)) this.#completions.suggest(false);
+      else this.#completions.close();
       onEdit();
     });
     this.#area.addEventListener("keydown", (event) => {
+      if (event.isComposing) return; // the key belongs to an input method
       if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) {
-        this.#close();
+        this.#completions.close();
         onRun();
-      } else if (event.key === " " && event.ctrlKey) this.#suggest(true);
-      else if (!this.#offer || !this.#steer(event.key)) return;
+      } else if (event.key === " " && event.ctrlKey) this.#completions.suggest(true);
+      else if (!this.#completions.steer(event)) return;
       event.preventDefault();
     });
-    for (const type of ["blur", "pointerdown"]) this.#area.addEventListener(type, () => this.#close());
+    for (const type of ["blur", "pointerdown"]) this.#area.addEventListener(type, () => this.#completions.close());
     this.#paint();
   }
 
@@ -36,8 +44,28 @@ export class Editor {
     return this.#area.value;
   }
 
+  /** Undo brings back what this replaces. The focus stays where it is. */
   set text(text) {
-    this.#area.value = text;
+    this.#completions.close();
+    if (this.#isUntouched) this.#area.value = text;
+    else if (text !== this.text) this.#replace(0, this.text.length, text);
+    this.#isUntouched &&= !text;
+    this.showError(null);
+  }
+
+  #replace(start, end, text) {
+    const focused = document.activeElement;
+    this.#isReplacing = true;
+    this.#area.focus({ preventScroll: true });
+    this.#area.setSelectionRange(start, end);
+    // Nothing newer than execCommand keeps the undo history. It edits what has the focus, which a dialog may hold on to.
+    const isDone = document.activeElement === this.#area && document.execCommand(text ? "insertText" : "delete", false, text);
+    if (!isDone) this.#area.setRangeText(text, start, end, "end");
+    if (focused !== this.#area) {
+      this.#area.blur();
+      focused?.focus({ preventScroll: true });
+    }
+    this.#isReplacing = false;
     this.showError(null);
   }
 
@@ -67,52 +95,7 @@ export class Editor {
     fill(this.#copy, tokens.map((token) => element(`span.${token.kind}.${isCulprit(token) ? "culprit" : ""}`, { "data-start": token.start }, token.text)));
   }
 
-  #suggest(isAsked) {
-    const offer = complete(this.text, this.#area.selectionStart, this.catalog);
-    if (!offer.options.length || (!isAsked && (!offer.hasWord || offer.isDone))) return this.#close();
-    this.#offer = offer;
-    this.#choose(0);
-    const anchor = [...this.#copy.children].findLast((span) => Number(span.dataset.start) <= offer.start).getClientRects()[0];
-    const left = Math.min(anchor.left - 13, innerWidth - this.#list.offsetWidth - 8);
-    Object.assign(this.#list.style, { left: `${left}px`, top: `${anchor.bottom + 6}px` });
-  }
-
-  #choose(chosen) {
-    this.#chosen = chosen;
-    this.#list.hidden = false;
-    this.#area.setAttribute("aria-activedescendant", `completion-${chosen}`);
-    fill(this.#list, this.#offer.options.map((option, at) => {
-      const onpointerdown = (event) => {
-        event.preventDefault();
-        this.#accept(option);
-      };
-      const properties = { id: `completion-${at}`, role: "option", "aria-selected": at === chosen, onpointerdown };
-      return element("li", properties, element("code", {}, printable(option.name)), element("span.muted", {}, printable(option.detail)));
-    }));
-  }
-
-  /** Return whether the open list has used the key. */
-  #steer(key) {
-    const { options } = this.#offer;
-    if (key === "ArrowDown" || key === "ArrowUp") {
-      this.#choose((this.#chosen + options.length + (key === "ArrowUp" ? -1 : 1)) % options.length);
-    } else if (key === "Tab" || key === "Enter") this.#accept(options[this.#chosen]);
-    else {
-      if (["Escape", "ArrowLeft", "ArrowRight", "Home", "End"].includes(key)) this.#close();
-      return false;
-    }
-    return true;
-  }
-
-  #accept(option) {
-    this.#area.setSelectionRange(this.#offer.start, this.#offer.end);
-    document.execCommand("insertText", false, option.insert); // nothing newer keeps the undo history
-    this.#close();
-  }
-
-  #close() {
-    this.#offer = null;
-    this.#list.hidden = true;
-    this.#area.removeAttribute("aria-activedescendant");
+  #placeOf(offset) {
+    return [...this.#copy.children].findLast((span) => Number(span.dataset.start) <= offset).getClientRects()[0];
   }
 }
