@@ -20,7 +20,7 @@ from retroscope.rql.rules import RULES, STATELESS, rewrite
 from retroscope.rql.rules.quantifiers import all_of, conjuncts
 from retroscope.rql.timing import age_bounds, is_idle_until_written, lives_read, lookback_ns
 from retroscope.rql.tree import TEMPORAL, Episodes, Expr, Item, Op, Query, Var, op, uses, walk, window_of
-from retroscope.rql.witnesses import with_true_ages, witnesses
+from retroscope.rql.witnesses import Explains, with_true_ages, witnesses
 
 _LEAST_RUNNING_FOR_ROWS = 65  # few cuts are shown, so visiting this many members for each costs less than keeping up
 
@@ -32,7 +32,7 @@ def make_plan(
     now: int,
     ahead_ns: int = 0,
     purpose: Purpose = "answer",
-    explains: bool = False,
+    explains: Explains = False,
     exact: bool = False,
 ) -> Plan:
     """With `explains`, rows say why they match. An `exact` plan has no `checked` step, and may be slower."""
@@ -46,7 +46,7 @@ def make_plan(
     condition, residual = planner.conditions(query.when)
     numbers, shown = _sunk_items(planner, typed, purpose)
     # A row refuses an item named "why", and the state panel does not.
-    why = planner.why(query.when, "why" if purpose == "answer" else "") if explains else None
+    why = planner.why(query.when, "why" if purpose == "answer" else "", explains == "all") if explains else None
     nodes, has_begun = seen_by(typed, catalog)
     exprs = [rewrite(expr, typer, RULES[:1])[0] for expr in typed.exprs]
     timed, bounds = planner.timed(), age_bounds(exprs, query.variables, nodes)
@@ -153,8 +153,8 @@ class _Planner:
     def shown(self, item: Item) -> Output:
         return self._output(item, self._for_rows)
 
-    def why(self, when: Expr, name: str) -> Output:
-        return self.shown(Item(name, witnesses(with_true_ages(rewrite(when, self.typer, RULES[:1])[0]), {})))
+    def why(self, when: Expr, name: str, names_all: bool) -> Output:
+        return self.shown(Item(name, witnesses(with_true_ages(rewrite(when, self.typer, RULES[:1])[0]), {}, names_all)))
 
     def timed(self) -> list[Output]:
         """Take them from the query as it was written, so that neither a rule nor the purpose changes its cuts."""

@@ -13,10 +13,14 @@ It has these operators of its own:
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Literal
 
 from retroscope.rql.rules.domains import MEMBER
 from retroscope.rql.rules.quantifiers import conjuncts
-from retroscope.rql.tree import NULL, TEMPORAL, Bound, Const, Each, Expr, Op, children, map_children, op
+from retroscope.rql.tree import NULL, TEMPORAL, Bound, Const, Each, Expr, Op, children, map_children, op, uses
+
+# Whether rows say why they match. "all" names every member that satisfies an EXISTS, and not only the first.
+Explains = bool | Literal["all"]
 
 _NONE = op("causes")
 _WHOLE = "`whole"  # no query can bind this name
@@ -30,7 +34,7 @@ def with_true_ages(expr: Expr) -> Expr:
     return expr if isinstance(expr, Op) and expr.name in TEMPORAL else map_children(expr, with_true_ages)
 
 
-def witnesses(expr: Expr, labels: Mapping[str, str]) -> Expr:
+def witnesses(expr: Expr, labels: Mapping[str, str], names_all: bool = False) -> Expr:
     """`expr` has its variables as generators. `labels` gives a name to the values read through each bound name."""
     match expr:
         case Op("at", (_, holder)):
@@ -39,7 +43,7 @@ def witnesses(expr: Expr, labels: Mapping[str, str]) -> Expr:
         case Op("and" | "or" as name):
             # The sides that have the whole's value decide it. In a set, a NULL can be compared too.
             sides = [
-                _only_if(op("=", op("set", side), Bound(_WHOLE)), witnesses(side, labels))
+                _only_if(op("=", op("set", side), Bound(_WHOLE)), witnesses(side, labels, names_all))
                 for side in conjuncts(expr, (name,))
             ]
             whole = op("set", op("attempt", op("set", expr)))
@@ -48,15 +52,18 @@ def witnesses(expr: Expr, labels: Mapping[str, str]) -> Expr:
             label = each.name if name in ("exists", "collect", "flatten") else name.upper()
             within = witnesses(each.element, {**labels, each.name: label})
             if name in _DECIDED_BY_ONE:
-                fold, counts = "first cause", op("=", each.element, Const(True) if name == "exists" else expr)
+                # Of nested quantifiers one choice is named, since a single straggler makes a pair with every node.
+                is_all = names_all and name == "exists" and not uses(each.element, {"exists"})
+                fold = "every cause" if is_all else "first cause"
+                counts = op("=", each.element, Const(True) if name == "exists" else expr)
             else:
                 fold, counts = "every cause", op("not", op("isnull", each.element))
             members = op(fold, Each(each.name, each.source, op("if", op("attempt", counts), within, NULL)))
-            before = _NONE if isinstance(each.source, Each) else witnesses(each.source, labels)
+            before = _NONE if isinstance(each.source, Each) else witnesses(each.source, labels, names_all)
             return _only_if(op("!=", expr, Const(False)), _joined([before, _NONE if within == _NONE else members]))
         case Op(name) if name in TEMPORAL:
             return _NONE  # what decided it is no longer in the state
-    return _joined([witnesses(child, labels) for child in children(expr) if not isinstance(child, Each)])
+    return _joined([witnesses(child, labels, names_all) for child in children(expr) if not isinstance(child, Each)])
 
 
 def _only_if(test: Expr, found: Expr) -> Expr:

@@ -20,6 +20,7 @@ from retroscope.blockstore.store import Store
 from retroscope.ingest.spool import Spool
 from retroscope.ingest.upkeep import Upkeep, merge_crumbs
 from retroscope.rql.errors import QueryError
+from retroscope.rql.witnesses import Explains
 from retroscope.workers import completeness
 from retroscope.workers.control import Control
 from retroscope.workers.rows import Rows
@@ -112,7 +113,7 @@ class Database:
         *,
         scheduler: str | None = None,
         timeout: float | None = None,
-        explain_match: bool = False,
+        explain_match: Explains = False,
         context: int = 0,
         progress: Progress | None = None,
         control: Control | None = None,
@@ -141,7 +142,7 @@ class Database:
         """From now on, unset what these nodes' ended runs wrote, take them out of NODES, and end their gaps."""
         return retire(self.store, self.snapshot, names, self._patience_s and coverage.PATIENCE_NS / 1e9 + 2)
 
-    def _prepare(self, text: str, settings: Settings, explains: bool) -> tuple[Job, int]:
+    def _prepare(self, text: str, settings: Settings, explains: Explains) -> tuple[Job, int]:
         """Return the job, and the time at which its snapshot was taken."""
         if settings.workers is not None and settings.workers < 1:
             raise QueryError("workers must be at least 1")

@@ -35,6 +35,7 @@ class End(Struct, tag="end"):
     matched: bool = False
     stopped_early: bool = False
     truncated: bool = False  # rows were left out; the counts cover them all the same
+    row_count: int = 0  # with those left out
     gaps: list[Missing] = []
 
 

@@ -54,6 +54,7 @@ class Stream:
         self._job, self._settings, self._judged_at, self._progress = job, settings, judged_at, progress
         self._control = Control.under(settings.control)
         self._deadline_s = math.inf
+        self._rows_built = 0
         self._collector = Collector(plan, job.horizon_in(job.snapshot), self._control.pause)
         self._batches = self._explain() if self.is_explain else self._search()
         self._rows = (row for batch in self._batches for row in batch.dicts())
@@ -74,6 +75,12 @@ class Stream:
     @property
     def stopped_early(self) -> bool:
         return self._collector.stopped_at is not None
+
+    @property
+    def row_count(self) -> int:
+        """How many rows the answer has, with those that `only_count` did not build."""
+        is_built = self._control.wants_rows or self._job.plan.query.shape or self.is_explain
+        return self._rows_built if is_built else self.cuts_matched
 
     def __iter__(self) -> Iterator[Row]:
         return self._rows
@@ -104,6 +111,7 @@ class Stream:
     def _explain(self) -> Generator[Rows]:
         self.complete = True
         topics, details = zip(*explain(self._job.plan, self._job.shards(), *self._job.extent), strict=True)
+        self._rows_built = len(topics)
         yield Rows({"topic": list(topics), "detail": list(details)})
 
     def _search(self) -> Generator[Rows]:
@@ -119,6 +127,7 @@ class Stream:
             pages = stack.enter_context(contextlib.closing(self._pages()))
             try:
                 for rows in collector.batches(self._reported(pages)):
+                    self._rows_built += len(rows)
                     yield from self._with_context(rows, context) if context else [rows]
             except Halted:
                 reason = f"ran past its timeout of {timeout:g} s" if self._is_late else "was cancelled"

@@ -33,6 +33,7 @@ class Question(BaseModel):
     timeout: float | None = Field(None, gt=0, allow_inf_nan=False, description="Seconds, within the server's limit.")
     max_rows: int | None = Field(None, ge=0, description="Within the server's limit. The counts stay exact.")
     explain_match: bool = False
+    explain_all: bool = Field(False, description="Like explain_match, with every value that satisfies an EXISTS.")
     context: int = Field(0, ge=0, le=MOST_EVENTS)
 
 
@@ -72,6 +73,8 @@ def routes(service: Service) -> APIRouter:
                 told_at = time.monotonic()
 
         options = question.model_dump(include={"timeout", "explain_match", "context"})
+        if question.explain_all:
+            options["explain_match"] = "all"
         with service.database.stream(
             question.query, scheduler=service.scheduler, progress=progress, control=halt, **options
         ) as stream:
@@ -86,6 +89,7 @@ def routes(service: Service) -> APIRouter:
                 matched=stream.matched,
                 stopped_early=stream.stopped_early,
                 truncated=truncated,
+                row_count=stream.row_count,
                 gaps=stream.gaps,
             )
         )

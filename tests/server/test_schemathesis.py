@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 from schemathesis import GenerationMode
 
 from retroscope.blockstore.store import Store
-from retroscope.server import timeline
+from retroscope.server import completion, timeline
 from retroscope.server.queries import Refusal
 from tests.support.command_line import COMMAND
 from tests.support.learner import constant, row_of, saved, scan
@@ -67,7 +67,7 @@ def send(case, url):
         with session.request(**case.as_transport_kwargs(base_url=url), stream=True, timeout=HANG_S) as response:
             if response.headers["content-type"].startswith("text/event-stream"):
                 response._content = next(response.iter_lines(None, delimiter=b"\n\n")) + b"\n\n"
-            assert response.content
+            assert response.content or response.headers["retroscope-rows"] == "0"
     return response
 
 
@@ -144,7 +144,7 @@ def test_every_route_of_the_document(server):
     }
     assert all(statuses[200] for statuses in found.values())
     refusing = {label for label, statuses in found.items() if statuses[400]}
-    assert refusing == {"POST /api/query", "POST /api/stream", "GET /api/watch", "POST /api/retire"}
+    assert refusing == {"GET /api/watch", *(f"POST /api/{name}" for name in ("query", "stream", "download", "retire"))}
 
 
 @pytest.mark.parametrize(
@@ -154,6 +154,17 @@ def test_every_route_of_the_document(server):
 def test_the_web_consoles_routes(server, route, body):
     (operation,) = operations(document(f"/api/console/{route}", body.model_json_schema()))
     assert statuses_of(operation, server.url, with_query).keys() == {200, 400}
+
+
+def test_completion_anywhere_in_any_query(server):
+    def with_caret(fields, random):
+        query = {"query": ""}
+        with_query(query, random)
+        caret = random.randint(0, len(query["query"]))
+        fields.update(before=query["query"][:caret], after=query["query"][caret:])
+
+    (operation,) = operations(document("/api/console/complete", completion.Caret.model_json_schema()))
+    assert statuses_of(operation, server.url, with_caret).keys() == {200, 400}
 
 
 @contextlib.contextmanager

@@ -17,6 +17,7 @@ from retroscope.rql.catalog import Catalog
 from retroscope.rql.physical import Plan, Purpose
 from retroscope.rql.planner import make_plan
 from retroscope.rql.shards import Shard, cut_range, shard_borders
+from retroscope.rql.witnesses import Explains
 from retroscope.workers.causal.generate import PossiblePrograms
 from retroscope.workers.evaluate.search import Programs
 from retroscope.workers.scan.batch import capacity
@@ -32,7 +33,7 @@ class Request(Struct, frozen=True):
     text: str
     now: int
     until: int  # no cut after this is looked at
-    explains: bool = False
+    explains: Explains = False
     shard_rows: int | None = None
     purpose: Purpose = "answer"
     ahead_ns: int = 0  # how far the nodes' clocks have got past `now`
