@@ -1,126 +1,157 @@
-// The table of rows. A variable has a column for each node.
+// The table of rows. A variable has a column for each node, or in a fleet one column that leads with the causes.
 
-import { $, element, fill } from "./dom.js";
-import { own, printable, showValue } from "./text.js";
+import { fleetCell, valueCell } from "./cells.js";
+import { $, element, fill, say } from "./dom.js";
+import { Download } from "./download.js";
+import { byName, shortNames } from "./names.js";
+import { MOST_NODE_COLUMNS } from "./rows.js";
+import { count, grouped, own, printable, showValue } from "./text.js";
 import { about, formatDuration, parseTime } from "./time.js";
-
-const MOST_NODE_COLUMNS = 12;
 
 export class Table {
   #head = $("#results thead");
   #body = $("#results tbody");
-  #cells = [];
-  #latest = new Map();
-  #byIdentity = new Map();
-  #layout = "";
-  #date = null; // of the first row; it stands in the heading, and the times on that day leave it out
+  #count = element("span", { id: "row-count", hidden: true });
+  #download = new Download();
+  #shape = null;
+  #lines = new Map(); // for each row that is drawn, its line and the row that it was compared with
+  #chosen = null; // a row's identity, which it keeps while an open episode grows
+  #unfolded = new Set();
 
   constructor({ onRow, onKey }) {
     Object.assign(this, { onRow, onKey });
+    $("#verdict").after(this.#count);
+    $("#results > header").append(this.#download.menu);
   }
 
-  get size() {
-    return this.#body.rows.length;
+  /**
+   * Show `rows` in their order, or with null nothing. A row that is the same object as last time keeps its line.
+   * `query` gives all `total` rows. `causes` are the nodes to put first where a row has no `why` of its own.
+   */
+  show(answer) {
+    const { query = null, columns = [], nodes = [], rows = [], retracted = new Set(), total = null, causes = [], isNewestFirst = false } = answer ?? {};
+    if (!answer) {
+      this.#chosen = null;
+      this.#unfolded.clear();
+    }
+    this.#download.offer(query);
+    say(this.#count, columns.length > 0 && describeCount(rows.filter((row) => !retracted.has(row)).length, total, isNewestFirst));
+    this.#reshape(columns, nodes, [...causes], rows[0]);
+
+    const [lines, latest] = [new Map(), new Map()];
+    for (const row of isNewestFirst ? rows.toReversed() : rows) {
+      const key = this.#keyOf(row);
+      const [known, before] = [this.#lines.get(row), latest.get(key)];
+      lines.set(row, known && known.before === before ? known : { line: this.#line(row, before), before });
+      lines.get(row).line.classList.toggle("retracted", retracted.has(row));
+      latest.set(key, row);
+    }
+    for (const [row, { line }] of this.#lines) if (lines.get(row)?.line !== line) line.remove();
+    this.#lines = lines;
+    // A line that is in its place is not touched, so that it keeps the focus and any selected text.
+    let next = this.#body.firstChild;
+    for (const { line } of rows.map((row) => lines.get(row))) {
+      if (line === next) next = line.nextSibling;
+      else this.#body.insertBefore(line, next);
+    }
   }
 
-  get hasStandingRows() {
-    return this.#body.querySelector("tr:not(.retracted)") !== null;
-  }
+  #reshape(columns, nodes, causes, firstRow) {
+    const isFleet = nodes.length > MOST_NODE_COLUMNS;
+    const isTimed = columns[0]?.form === "time";
+    const date = (isTimed && firstRow?.[columns[0].name]?.slice(0, 10)) || null; // the times on that day leave it out
+    const layout = JSON.stringify([columns.map(({ name, form }) => [name, form]), nodes, date, isFleet && causes]);
+    if (layout === this.#shape?.layout) return;
+    const has = (name, form) => columns.some((column) => column.name === name && column.form === form);
+    const isSplit = ({ form }) => ["nodes", "witness"].includes(form) && !isFleet && nodes.length > 0;
+    const isSummedUp = ({ form }) => ["nodes", "keys"].includes(form) && isFleet;
+    const [ordered, labels] = [nodes.toSorted(byName), shortNames(nodes)];
+    const cells = columns.flatMap((column) => (isSplit(column) ? ordered.map((node) => ({ ...column, node })) : [{ ...column, isSummedUp: isSummedUp(column) }]));
+    const hasOwnWhy = columns.some(({ name }) => name === "why");
+    this.#shape = { layout, cells, labels, date, isTimed, causes, hasOwnWhy, hasKeys: has("key", "value"), isEpisodes: has("duration_ns", "duration") };
 
-  clear() {
-    this.#layout = "";
-    this.#date = null;
-    this.#latest.clear();
-    this.#byIdentity.clear();
-    fill(this.#head);
+    const rowSpan = columns.some(isSplit) ? 2 : 1;
+    const heading = (column) => {
+      const title = printable(column.form === "duration" ? column.name.replace("_ns", "") : column.name);
+      return element(`th.${isSummedUp(column) ? "fleet" : ""}`, isSplit(column) ? { colSpan: nodes.length } : { rowSpan }, title);
+    };
+    const nodeHeading = ({ node }) => element("th", { title: printable(node) }, printable(labels.get(node)));
+    fill(
+      this.#head,
+      columns.length > 0 && element("tr", {}, columns.map(heading)),
+      rowSpan > 1 && element("tr.nodes", {}, cells.filter((cell) => "node" in cell).map(nodeHeading)),
+    );
+    if (date) this.#head.querySelector("th").dataset.date = date;
+    this.#lines.clear();
     fill(this.#body);
   }
 
-  /** Set the columns. If they change, as when a node joins a live query, the rows so far are laid out anew. */
-  shape(columns, nodes) {
-    const layout = JSON.stringify([columns.map(({ name, form }) => [name, form]), nodes]);
-    if (layout === this.#layout) return;
-    this.#layout = layout;
-    const isSplit = (column) => ["nodes", "witness"].includes(column.form) && nodes.length <= MOST_NODE_COLUMNS;
-    this.#cells = columns.flatMap((column) => (isSplit(column) ? nodes.map((node) => ({ ...column, node })) : [column]));
-    this.hasKeys = columns.some(({ name, form }) => name === "key" && form === "value");
-    this.isEpisodes = columns.some(({ name, form }) => name === "duration_ns" && form === "duration");
-    const title = ({ name, form }) => printable(form === "duration" ? name.replace("_ns", "") : name);
-    const rowSpan = columns.some(isSplit) ? 2 : 1;
-    fill(
-      this.#head,
-      element("tr", {}, columns.map((column) => element("th", isSplit(column) ? { colSpan: nodes.length } : { rowSpan }, title(column)))),
-      rowSpan > 1 && element("tr.nodes", {}, this.#cells.filter((cell) => "node" in cell).map(({ node }) => element("th", {}, printable(node)))),
-    );
-    for (const line of this.#body.rows) this.#write(line, line.row, undefined);
+  #keyOf(row) {
+    return this.#shape.hasKeys ? row.key : null;
   }
 
-  append(rows) {
-    this.#body.append(...rows.map((row) => this.#line(row)));
-  }
-
-  /** Put live rows on top and keep the newest `most`. An episode that closes replaces the row that opened it. */
-  prepend(rows, most) {
-    for (const row of rows.slice(-most)) {
-      const line = this.#line(row);
-      const earlier = this.#byIdentity.get(this.#identity(row));
-      if (earlier) earlier.replaceWith(line);
-      else this.#body.prepend(line);
-      this.#byIdentity.set(this.#identity(row), line);
-    }
-    while (this.size > most) {
-      this.#byIdentity.delete(this.#identity(this.#body.lastChild.row));
-      this.#body.lastChild.remove();
-    }
-    this.#latest.clear();
-  }
-
-  retract(rows) {
-    for (const row of rows) this.#byIdentity.get(this.#identity(row))?.classList.add("retracted");
-  }
-
-  #identity(row) {
-    return JSON.stringify([row[this.#cells[0].name], this.hasKeys ? row.key : null]);
-  }
-
-  #line(row) {
-    const line = element("tr");
-    const key = this.hasKeys ? row.key : null;
-    this.#write(line, row, this.#latest.get(key));
-    this.#latest.set(key, row);
-    const time = this.#cells[0].form === "time" ? parseTime(row[this.#cells[0].name]) : null;
+  #line(row, before) {
+    const { cells, isTimed, isEpisodes } = this.#shape;
+    const [start, key] = [row[cells[0].name], this.#keyOf(row)];
+    const identity = JSON.stringify([start, key]);
+    const draw = (cell) => {
+      const place = JSON.stringify([identity, cell.name, cell.node]);
+      const toggle = () => {
+        if (!this.#unfolded.delete(place)) this.#unfolded.add(place);
+        const redrawn = draw(cell);
+        drawn.replaceWith(redrawn);
+        redrawn.querySelector(".fold").focus();
+      };
+      const drawn = this.#cell(cell, row, before, { isOpen: this.#unfolded.has(place), toggle });
+      return drawn;
+    };
+    const line = element(`tr.${identity === this.#chosen ? "chosen" : ""}`, {}, cells.map(draw));
+    const time = isTimed ? parseTime(start) : null;
     if (time === null) return line;
     const choose = () => {
       this.#body.querySelector(".chosen")?.classList.remove("chosen");
       line.classList.add("chosen");
-      this.onRow({ time, key, duration: this.isEpisodes ? BigInt(row.duration_ns ?? 0) : null });
+      this.#chosen = identity;
+      this.onRow({ time, key, duration: isEpisodes ? BigInt(row.duration_ns ?? 0) : null });
     };
-    const onkeydown = (event) => event.key === "Enter" && event.target === line && choose();
+    const onkeydown = (event) => {
+      if (event.key === "Enter" && event.target === line) choose();
+    };
     return Object.assign(line, { tabIndex: 0, onclick: choose, onkeydown });
   }
 
-  #write(line, row, before) {
-    line.row = row;
-    if (this.#cells[0].form === "time") this.#date ??= row[this.#cells[0].name]?.slice(0, 10);
-    if (this.#date) this.#head.querySelector("th").dataset.date = this.#date;
-    fill(line, this.#cells.map((cell, at) => {
-      const value = own(row, cell.name);
-      if (cell.form === "witness") return witnessCell(value, parseTime(row[this.#cells[0].name]), "node" in cell ? cell.node : null);
-      if ("node" in cell) {
-        const [text, earlier] = [row, before].map((each) => showValue(own(own(each, cell.name), cell.node)));
-        return element(`td.${before && text !== earlier ? "changed" : ""}`, { title: text }, text);
-      }
-      if (cell.form === "time" && !value) return element("td", {}, at ? element("span.open", {}, "still open") : "·");
-      if (cell.form === "time") return element("td", { title: value }, value.replace(`${this.#date}T`, ""));
-      if (cell.form === "duration" && value !== null) {
-        const whole = typeof value === "bigint" ? value : BigInt(Math.round(value)); // a mean is a float
-        return element("td", {}, `${this.isEpisodes && !row.end ? "≥ " : ""}${formatDuration(whole)}`);
-      }
-      if (cell.name === "key" && this.hasKeys) return element("td", {}, keyChip(value, this.onKey));
-      const text = showValue(value);
-      return element(`td.${this.#cells[0].form === "time" ? "" : "wide"}`, { title: text }, text);
-    }));
+  #cell(cell, row, before, fold) {
+    const { cells, date, isTimed, isEpisodes, hasKeys, labels } = this.#shape;
+    const value = own(row, cell.name);
+    if (cell.form === "witness") return witnessCell(value, parseTime(row[cells[0].name]), "node" in cell ? cell.node : null);
+    if (cell.isSummedUp) return fleetCell(value, { ...this.#leaders(row, cell.name), labels }, fold);
+    if ("node" in cell) {
+      const [held, earlier] = [row, before].map((each) => own(own(each, cell.name), cell.node));
+      const drawn = valueCell(held, fold);
+      drawn.classList.toggle("changed", Boolean(before) && showValue(held) !== showValue(earlier));
+      return drawn;
+    }
+    if (cell.form === "time" && !value) return element("td", {}, cell === cells[0] ? "·" : element("span.open", {}, "still open"));
+    if (cell.form === "time") return element("td", { title: value }, value.replace(`${date}T`, ""));
+    if (cell.form === "duration" && value !== null) {
+      const whole = typeof value === "bigint" ? value : BigInt(Math.round(value)); // a mean is a float
+      return element("td", {}, `${isEpisodes && !row.end ? "≥ " : ""}${formatDuration(whole)}`);
+    }
+    if (cell.name === "key" && hasKeys) return element("td", {}, keyChip(value, this.onKey));
+    return isTimed ? valueCell(value, fold) : element("td.wide", {}, showValue(value));
   }
+
+  #leaders(row, column) {
+    const reasons = ((!this.#shape.hasOwnWhy && row.why) || []).filter((reason) => "node" in reason);
+    const nodesOf = (some) => [...new Set(some.map(({ node }) => node))].sort(byName);
+    const deciding = nodesOf(reasons.filter(({ variable }) => column === variable || column.endsWith(`.${variable}`)));
+    return { causes: nodesOf(reasons), deciding, suspects: reasons.length ? [] : this.#shape.causes };
+  }
+}
+
+function describeCount(shown, total, isNewestFirst) {
+  if (total === null) return `${count(shown, "row")} shown`;
+  return shown < total ? `${isNewestFirst ? "Newest" : "First"} ${grouped(shown)} of ${count(total, "row")}` : count(shown, "row");
 }
 
 /** Say how long before the cut a node's time is. With no `node`, the cell names the latest and the earliest. */
@@ -136,5 +167,5 @@ function witnessCell(witness, cut, node) {
 }
 
 export function keyChip(key, onKey) {
-  return element("button.chip", { title: "Show this key on the timeline", onclick: () => onKey(key) }, showValue(key));
+  return element("button.chip", { title: `Show the key ${showValue(key)} on the timeline`, onclick: () => onKey(key) }, showValue(key));
 }
