@@ -26,6 +26,8 @@ lint: $(READY)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+	$(BIN)/python -m tools.parts biome
+	build/parts/biome/launchers/biome lint --error-on-warnings
 
 # There are more workers than cores, because many tests wait.
 quick-tests: .venv/compiled

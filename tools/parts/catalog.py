@@ -13,6 +13,7 @@ PARTS: dict[str, Part] = {
     "openssl": Conda(("openssl>=3.2",), programs=("openssl",)),
     "java": Jdk(("openjdk=17", "maven=3.9"), programs=("java", "javac", "mvn"), needs=("openssl",)),
     "kafka": Jars((Path(__file__).parents[1] / "kafka/pom.xml").read_text(), needs=("mvn",)),
+    "biome": Conda(("biome=2.4.10",), programs=("biome",)),
     "seaweedfs": Conda(("seaweedfs=4.18",), programs=("weed",)),
     "etcd": Conda(("etcd=3.4",), programs=("etcd",)),
     "docker-compose": Conda(("docker-compose=5",), programs=("docker-compose",)),
