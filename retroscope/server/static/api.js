@@ -18,7 +18,7 @@ function exactInteger(_, value, context) {
 /** An integer that a number cannot hold becomes a BigInt. */
 const parse = (text) => JSON.parse(text, /(?<![.\d])\d{16}/.test(text) ? exactInteger : undefined);
 
-async function send(path, body, signal) {
+export async function send(path, body, signal) {
   for (;;) {
     const token = storedToken();
     const headers = { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) };

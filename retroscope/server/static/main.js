@@ -37,7 +37,7 @@ const timeline = new Timeline({ onView: viewMoved, onPick: inspect });
 const inspector = new Inspector({ onMove: cursorMoved, onKey: async (value) => bringOut(await pickKey(value)), onWitness: (witness) => timeline.trace(witness), onZoom: zoomTo });
 const results = new Results({ onRow: rowChosen, onKey: pickKey, onError: (error) => error.line && editor.text === asked.query && editor.showError(error) });
 const sidebar = new Sidebar({
-  onCatalog: (found) => (catalog = editor.catalog = found),
+  onCatalog: (found) => (catalog = found),
   onQuery: (query) => {
     editor.text = query;
     run();

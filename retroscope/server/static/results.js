@@ -1,8 +1,9 @@
 // Runs a query, stored or live, and says what its rows amount to.
 
-import { stream, watch } from "./api.js";
+import { watch } from "./api.js";
 import { warn } from "./caveats.js";
 import { $, element, fill, latestOnly } from "./dom.js";
+import { streamRows } from "./rows.js";
 import { Table } from "./table.js";
 import { count, grouped } from "./text.js";
 import { about, MILLISECOND, parseTime } from "./time.js";
@@ -14,6 +15,7 @@ const RETRY_MS = 2000;
 export class Results {
   #next = latestOnly();
   #table;
+  #shown = null;
 
   constructor({ onRow, onKey, onError }) {
     this.#table = new Table({ onRow, onKey });
@@ -41,18 +43,18 @@ export class Results {
     this.#verdict("Searching");
     let isExplain = false;
     try {
-      for await (const message of stream({ query, max_rows: MOST_ROWS }, signal)) {
+      for await (const message of streamRows({ query, max_rows: MOST_ROWS }, signal)) {
         if (message.type === "head") {
-          this.#table.shape(message.columns, message.nodes);
+          this.#show({ query, columns: message.columns, nodes: message.nodes });
           isExplain = message.is_explain;
-        } else if (message.type === "rows") this.#table.append(message.rows);
+        } else if (message.type === "rows") this.#show({ rows: [...this.#shown.rows, ...message.rows] });
         else if (message.type === "progress") $("#progress").value = Number(message.done) / Number(message.total);
         else if (message.type === "end") {
           this.#busy(false);
+          this.#show({ total: message.row_count });
           if (isExplain) return this.#verdict("Plan");
           const elapsed = about(BigInt(Math.ceil(performance.now() - began)) * MILLISECOND);
           this.#conclude(message, message.matched, hasCondition, `${scope} in ${elapsed}${message.stopped_early ? ", up to the LIMIT" : ""}`);
-          if (message.truncated) $("#rows-note").textContent = `These are the first ${MOST_ROWS} rows. Narrow the range, or fold them with EPISODES.`;
         }
       }
     } catch (error) {
@@ -87,17 +89,30 @@ export class Results {
 
   #update(update, hasCondition) {
     const { columns, nodes, revision, rows, watermark } = update;
-    if (columns.length) this.#table.shape(columns, nodes);
+    if (columns.length) this.#show({ columns, nodes, isNewestFirst: true });
     if (revision) this.#revise(revision);
-    this.#table.prepend(rows, MOST_ROWS);
+    this.#prepend(rows);
     const reach = update.finished ? "; finished" : watermark ? `, up to ${watermark.slice(11, 23)}` : "; no node is reporting";
-    this.#conclude(update, this.#table.hasStandingRows, hasCondition, reach, !update.finished);
-    if (this.#table.size === MOST_ROWS) $("#rows-note").textContent = `These are the newest ${MOST_ROWS} rows.`;
+    this.#conclude(update, this.#shown.rows.some((row) => !this.#shown.retracted.has(row)), hasCondition, reach, !update.finished);
+  }
+
+  #show(change) {
+    this.#table.show(Object.assign(this.#shown, change));
+  }
+
+  #identity(row) {
+    return JSON.stringify([row[this.#shown.columns[0].name], row.key]);
+  }
+
+  #prepend(rows) {
+    const byIdentity = new Map([...this.#shown.rows.toReversed(), ...rows].map((row) => [this.#identity(row), row]));
+    this.#show({ rows: [...byIdentity.values()].slice(-MOST_ROWS).reverse() });
   }
 
   #revise({ start, end, added, retracted, added_count, retracted_count }) {
-    this.#table.retract(retracted);
-    this.#table.prepend(added, MOST_ROWS);
+    const gone = new Set(retracted.map((row) => this.#identity(row)));
+    for (const row of this.#shown.rows) if (gone.has(this.#identity(row))) this.#shown.retracted.add(row);
+    this.#prepend(added);
     const change = `${count(added_count, "row")} added and ${grouped(retracted_count)} retracted`;
     $("#revisions").prepend(element("li", {}, `Late events changed the answer from ${start} to ${end}: ${change}.`));
     $("#revisions").children[MOST_REVISIONS]?.remove();
@@ -113,7 +128,7 @@ export class Results {
     else this.#verdict(matched ? "Match" : "No match", matched ? "match" : "good");
     let note = cuts_examined ? `No row from ${examined}${isLive ? " so far" : ""}.` : "Nothing was written in this range.";
     if (!complete) note = "No row was found, but that proves nothing: some of the data is missing.";
-    $("#rows-note").textContent = this.#table.size ? "" : note;
+    $("#rows-note").textContent = this.#shown.rows.length ? "" : note;
   }
 
   #fail(verdict, reason) {
@@ -124,7 +139,8 @@ export class Results {
   }
 
   #empty() {
-    this.#table.clear();
+    this.#shown = { rows: [], retracted: new Set() };
+    this.#table.show(null);
     for (const place of ["#totals", "#rows-note", "#revisions"]) fill($(place));
   }
 

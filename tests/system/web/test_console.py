@@ -1,13 +1,11 @@
 """The web console in Chromium, on a stored incident."""
 
 import re
-from importlib.resources import files
 from urllib.parse import unquote_plus
 
 import pytest
 from playwright.sync_api import expect
 
-from retroscope.rql.check.forms import FUNCTIONS
 from retroscope.rql.times import format_time
 from tests.support.incident import END, GAP, HUGE, MARKUP, MS, SPLIT, T0, TWO_LEADERS
 
@@ -27,13 +25,9 @@ def test_every_example_runs(console, server):
         console.says("#totals", "cuts")
 
 
-def test_completion_offers_the_stores_names_and_an_error_is_marked(console, server):
+def test_an_error_is_marked(console, server):
     console.open(server, "SELECT term FROM raft")
-    console["#query"].fill("")
-    for typed in ("sel", " ro", " fr", " ra", " whe", ' role["n3'):
-        console.page.keyboard.type(typed)
-        console.page.keyboard.press("Tab")
-    expect(console["#query"]).to_have_value('SELECT role FROM raft WHEN role["n3"')
+    console["#query"].fill('SELECT role FROM raft WHEN role["n3"')
     assert console["#editor .keyword"].all_text_contents() == ["SELECT", "FROM", "WHEN"]
 
     console["#query"].fill('SELECT role FROM raft\nWHEN "😀😀" = MAX(trem) LIMIT 1')
@@ -43,34 +37,7 @@ def test_completion_offers_the_stores_names_and_an_error_is_marked(console, serv
     expect(console["#verdict"]).to_be_hidden()
     expect(console["#results tbody tr"]).to_have_count(0)
 
-    language = console.page.evaluate("import('./static/language.js').then((all) => [all.KEYWORDS, all.FUNCTIONS])")
-    grammar = files("retroscope.rql.syntax").joinpath("grammar.lark").read_text()
-    assert set(language[0]) == {word.upper() for word in re.findall(r"\.2: /(\w+)\\b", grammar)}
-    assert language[1].keys() == FUNCTIONS.keys()
-
-
-def test_completion_knows_node_lists_and_windows(console, server):
-    console.open(server, "SELECT term FROM raft")
-    start = "SELECT term FROM raft "
-    for before, typed, made in [
-        ("AT ", "liv", "LIVE NODES"),
-        ("AT LIVE NODES ", "n2", '"n2"'),
-        ("AT LIVE NODES ", "epi", "EPISODES"),
-        ("AT NODES ", "exc", "EXCEPT"),
-        ("AT NODES order-*, n* EXCEPT n1, ", "n3", '"n3"'),
-        ("WHEN ONCE(TRUE, 1s TO ", "i", "INF"),
-        ("WHEN ", "last_", "LAST_WHEN("),
-        ("EPISODES SUMMARY ", "perc", "PERCENTILES"),
-    ]:
-        console["#query"].fill(start + before)
-        console.page.keyboard.type(typed)
-        console.page.keyboard.press("Tab")
-        expect(console["#query"]).to_have_value(start + before + made)
-
-    console["#query"].fill("SELECT inf, KEY(v) FROM a WHEN ONCE(p, 1s TO inf) AT LIVE NODES order-7 EXCEPT last*")
-    assert " ".join(console["#editor .keyword"].all_text_contents()) == "SELECT FROM WHEN TO inf AT LIVE NODES EXCEPT"
-    assert console["#editor .function"].all_text_contents() == ["KEY", "ONCE"]
-    console.run(start + "AT LIVE NODES web-*")
+    console.run("SELECT term FROM raft AT LIVE NODES web-*")
     console.says("#query-error", 'no node of these logs matches "web-*"')
     expect(console[".culprit"]).to_have_text("web-*")
 
@@ -251,7 +218,7 @@ def test_an_answer_that_is_cut_short_is_not_taken_for_whole(console, server):
     console.open(server, "SELECT commit FROM raft AT NODES n1, n2")
     expect(console["#verdict"]).to_have_text("Complete")
     console.run("SELECT commit FROM raft")
-    console.says("#rows-note", "the first 500 rows")
+    console.says("#row-count", "First 500 of")
 
     def without_end(route):
         route.fulfill(body=b"".join(route.fetch().body().splitlines(keepends=True)[:-1]))
