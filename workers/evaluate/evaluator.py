@@ -310,4 +310,4 @@ def _cause(
         "key": key if plan.typer.catalog.variables[read.variable].keys else None,
         "value": shown(value),
         "age_ns": age_ns,
-    }
+    } | ({"log": read.variable.log} if plan.purpose == "moment" else {})  # State tells apart two logs' variables

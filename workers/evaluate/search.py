@@ -253,4 +253,4 @@ def failure_of(fault: Fault, whole: Expr, time: int) -> Failure:
     names = names or sorted({part.name for part in walk(whole) if isinstance(part, Var)})
     about = f", in the values of {', '.join(names)}" if names else ""
     spans = (part.span for root in (fault.expr, whole) for part in walk(root) if isinstance(part, Op) and part.span)
-    return Failure(f"{fault}{about} at {format_time(time)}", next(spans, None))
+    return Failure(f"{fault}{about} at {format_time(time)}", next(spans, None), time)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from retroscope.blockstore import coverage, vouching
@@ -69,6 +70,7 @@ class Watcher:
         self._rows = self._examined = self._matched = 0
         self._leapt_from = self._leapt_at = EARLIEST  # where it was, and when, as it last had to catch up
         self.finished = False
+        self.judged_ns: int | None = None  # if set, each advance is judged, and only this far back from the watermark
 
     @property
     def position(self) -> Position | None:
@@ -93,6 +95,13 @@ class Watcher:
         pieces = list(self._follower.announced.values()) if self._follower else []
         return len(pieces), sum(max(self._until - piece.start, 0) for piece in pieces)
 
+    def open_rows(self, most: int) -> list[dict[str, Any]]:
+        """Return the rows of the latest episodes to have opened and not closed, as they now stand."""
+        if not (self._job and self._follower):
+            return []
+        pieces = islice(reversed(self._follower.announced.values()), most)
+        return [self._shown(self._job, self._follower.opening(piece, self._until)) for piece in pieces]
+
     def advance(self, snapshot: Snapshot, now: int) -> Iterator[Update]:
         """Yield what is new, and in any case an update each second. Raises `QueryError`."""
         settled = coverage.settled(snapshot.ledger, (block.last for block in snapshot.blocks), now=now)
@@ -105,7 +114,7 @@ class Watcher:
             self._job, self._follower, (self._examined, self._matched) = before, follower, counts
             return
         self._snapshot, self._looked_at, self._is_swept = snapshot, now, False
-        is_due = now - self._told_at >= _STATUS_EVERY_NS
+        is_due = self.judged_ns is not None or now - self._told_at >= _STATUS_EVERY_NS
         job, follower = self._job, self._follower
         if job and follower:
             target = max(_target(job, snapshot, self._until if settled is None else settled, now), self._until)
@@ -165,10 +174,13 @@ class Watcher:
         # A watermark that has stalled must not pass for a quiet system.
         until = min(max(target, now - completeness.PATIENCE_NS), job.whole.end)
         since = self._recent(target) if job.plan.purpose == "monitor" else self._judged_from(job, snapshot)
+        if self.judged_ns is not None:
+            since = max(target - self.judged_ns, EARLIEST if since is None else since)
         damage = [each for each in self._past_damage.values() if since is None or each.last >= since]
         damage += self._follower.damage.values() if self._follower else ()
         undecided = joined(self._past_undecided, self._follower.undecided if self._follower else None)
-        if undecided and job.plan.purpose == "monitor" and undecided[1] < (since or EARLIEST):
+        forgets = job.plan.purpose == "monitor" or self.judged_ns is not None
+        if undecided and forgets and undecided[1] < (since or EARLIEST):
             undecided = None
         found = completeness.gaps(job.on(snapshot), damage, now=now, start=since, until=until, undecided=undecided)
         self._warnings = warnings_of(found)

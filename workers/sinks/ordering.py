@@ -28,8 +28,16 @@ def rows_of(matches: Matches, query: Query) -> Iterator[Row]:
         yield Row(cells, time, cells["key"] if query.per_key else None, matches.failures.get(at, {}))
 
 
-def error_of(failure: Failure, query: Query) -> QueryError:
-    return QueryError(failure.message, query.text, Span(*failure.span) if failure.span else None)
+class CutError(QueryError):
+    """A sound query has met values of the wrong type at the cut `time`."""
+
+    time: int
+
+
+def error_of(failure: Failure, query: Query) -> CutError:
+    error = CutError(failure.message, query.text, Span(*failure.span) if failure.span else None)
+    error.time = failure.time
+    return error
 
 
 def ordered(rows: Iterable[Row], order: Order, query: Query) -> list[Row]:

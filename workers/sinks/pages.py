@@ -25,6 +25,7 @@ class Failure(Struct, frozen=True, array_like=True):
 
     message: str
     span: tuple[int, int] | None
+    time: int
 
 
 class Shown(Struct, array_like=True, gc=False):
