@@ -60,6 +60,9 @@ def serve(
     logging.getLogger("retroscope.monitors").setLevel(logging.INFO)
     logging.getLogger("retroscope.server").setLevel(logging.INFO)
     ingest = None if source is None else make_ingest(source, store, partitions, retention)
+    if ingest is None and running.is_absent(store):
+        advice = "check --store, or fill it with a client, `retroscope import` or `retroscope demo`"
+        print(f"warning: there is no store there yet; {advice}", file=sys.stderr)
     print(f"serving on {listener.url}", file=sys.stderr, flush=True)
     running.serve(
         opened,

@@ -16,7 +16,7 @@ from retroscope.api.messages import Problem, problem_of
 from retroscope.blockstore.files import StoreError
 from retroscope.monitors.runner import Runner
 from retroscope.rql.errors import QueryError
-from retroscope.server import completion, downloads, episodes, queries, retiring, timeline
+from retroscope.server import completion, downloads, episodes, live, queries, retiring, timeline
 from retroscope.server.service import Busy, Service
 from retroscope.workers.json import encode
 
@@ -54,6 +54,7 @@ def make_app(service: Service, monitors: Runner, registry: CollectorRegistry) ->
     app.include_router(downloads.routes(service))
     app.include_router(completion.routes(service))
     app.include_router(timeline.routes(service))
+    app.include_router(live.routes(service))
     app.include_router(retiring.routes(service))
     app.include_router(episodes.routes(service, monitors))
     app.mount("/static", StaticFiles(directory=_STATIC, check_dir=False))

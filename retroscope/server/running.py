@@ -35,6 +35,14 @@ def open_store(url: str) -> Store:
     return Store.open(url, create=True, cache_bytes=CACHE_BYTES)
 
 
+def is_absent(url: str) -> bool:
+    try:
+        Store.open(url)
+    except StoreError:
+        return True
+    return False
+
+
 def serve(
     store: Store,
     listener: Listener,

@@ -16,7 +16,9 @@ from retroscope.rql.syntax.clauses import split
 from retroscope.rql.times import format_time, parse_time
 from retroscope.workers.control import Control
 from retroscope.workers.json import encode
-from retroscope.workers.timeline.moment import Move, moment
+from retroscope.workers.timeline.lanes import LaneChoice
+from retroscope.workers.timeline.moment import moment
+from retroscope.workers.timeline.steps import Move
 from retroscope.workers.timeline.summary import summarise
 from retroscope.workers.timeline.view import View
 
@@ -35,13 +37,20 @@ class Question(BaseModel):
     key: str | None = None
 
 
-class RangeQuestion(Question):
+class NodesQuestion(Question):
+    pinned: list[str] = []
+    filter: Annotated[str, Field(max_length=1000)] = ""
+
+
+class RangeQuestion(NodesQuestion):
+    causes: list[str] = []
+    offset: Annotated[int, Field(ge=0)] = 0
     start: str
     end: str
     width: Annotated[int, Field(ge=1, le=MOST_BUCKETS)]
 
 
-class MomentQuestion(Question):
+class MomentQuestion(NodesQuestion):
     time: str
     move: Move = "stay"
 
@@ -57,7 +66,7 @@ def routes(service: Service) -> APIRouter:
 
     @router.post("/outline")
     async def outline(request: Request, question: Question) -> Response:
-        """Check a query, and give its clauses its own range and that of its data."""
+        """Check a query, and give its clauses, its nodes, its own range and that of its data."""
 
         def work(halt: Control) -> dict[str, Any]:
             clauses = split(question.query)
@@ -72,9 +81,11 @@ def routes(service: Service) -> APIRouter:
                 "end": found.plan.typed.end,
                 "first": max(found.job.extent[0], found.snapshot.ledger.horizon or EARLIEST),
                 "last": found.known_until,
-                "watermark": coverage.watermark(found.snapshot.ledger, now=found.now),
+                "watermark": found.watermark,
+                "settled": coverage.settled(found.snapshot.ledger, [found.known_until], now=found.now),
             }
-            return clauses._asdict() | {name: format_time(time) for name, time in ends.items() if time is not None}
+            times = {name: format_time(time) for name, time in ends.items() if time is not None}
+            return {**clauses._asdict(), **times, "nodes": found.plan.nodes, "is_per_key": found.plan.query.per_key}
 
         return await answer(request, work)
 
@@ -83,12 +94,13 @@ def routes(service: Service) -> APIRouter:
         start, end = parse_instant(question.start), parse_instant(question.end)
         if end < start:
             raise QueryError("the range ends before it starts")
-        return await answer(request, lambda halt: summarise(view(question, halt), start, end, question.width))
+        choice = LaneChoice(question.pinned, question.causes, question.filter, question.offset)
+        return await answer(request, lambda halt: summarise(view(question, halt), start, end, question.width, choice))
 
     @router.post("/moment")
     async def state(request: Request, question: MomentQuestion) -> Response:
-        time = parse_instant(question.time)
-        return await answer(request, lambda halt: moment(view(question, halt, "moment"), time, question.move))
+        time, choice = parse_instant(question.time), LaneChoice(question.pinned, filter=question.filter)
+        return await answer(request, lambda halt: moment(view(question, halt, "moment"), time, question.move, choice))
 
     return router
 

@@ -124,3 +124,15 @@ def test_watches():
             status, answer = answer_on(server.send(path))
             assert (status, answer["error"]) == (503, f"the server already has its limit of {most} watches")
         assert server.ask(ALL)[0] == 200
+
+
+def test_live_pages():
+    server = Server([write(0, 1)])
+
+    def poll(ticket=None):
+        body = json.dumps({"query": "SELECT x FROM log", "ticket": ticket, "judged_ms": 1000})
+        with contextlib.closing(server.send("/api/console/live", body)) as connection:
+            return json.load(connection.getresponse())
+
+    tickets = [poll()["ticket"] for _ in range(stated("Live pages whose place the server keeps") + 1)]
+    assert [poll(ticket)["is_anew"] for ticket in (tickets[1], tickets[1], tickets[0])] == [False, True, True]

@@ -5,6 +5,7 @@ from retroscope.blockstore.store import Store
 from retroscope.workers.control import Control
 from retroscope.workers.timeline.moment import moment
 from retroscope.workers.timeline.summary import summarise
+from retroscope.workers.timeline.tail import Tail
 from retroscope.workers.timeline.view import View
 from tests.limits.page import stated
 from tests.support.client import T0, Wall, drained
@@ -31,13 +32,33 @@ def test_variables():
 
 def test_nodes():
     tracks, shown = stated("Tracks on the timeline"), stated("Values of a variable in State")
-    writes = [write(T0 + at, at, f"n{at:04}") for at in range(MANY)]
-    asked, at_a_moment = views(writes, f"SELECT x FROM log WHEN MAX(x) = {MANY - 1}")
+    writes = [write(T0 + at, at, f"n{at}") for at in range(MANY)]
+    asked, at_a_moment = views(writes, f"SELECT x FROM log WHEN MIN(x) = 0 AND MAX(x) = {MANY - 1}")
     timeline, (state,) = summarise(asked, T0, T0 + MANY, 100), moment(at_a_moment, T0 + MANY, "stay")["variables"]
-    assert (len(timeline["nodes"]), timeline["hidden_nodes"]) == (tracks, MANY - tracks)
+    assert (len(timeline["nodes"]), timeline["later_nodes"]) == (tracks, MANY - tracks)
+    assert timeline["nodes"][:4] == ["n0", f"n{MANY - 1}", "n1", "n2"]
     assert timeline["matches"]["count"] == 1
-    assert [each["value"] for each in state["values"]] == list(range(MANY - shown, MANY))
+    assert [each["value"] for each in state["values"]] == [0, *range(MANY - shown + 1, MANY)]
     assert state["hidden"] == MANY - shown
+
+
+def test_causes():
+    store = Store.open("store", create=True)
+    commit_writes(store, [write(T0 + 2 * at + lag, 1 - lag, f"n{at}") for at in range(50) for lag in (0, 1)])
+    asked = View(store, store.snapshot, "SELECT x FROM log WHEN MAX(x) = 1", None, Control())
+    causes = summarise(asked, T0, T0 + 100, 100)["causes"]
+    assert causes == [f"n{49 - at}" for at in range(stated("Episodes whose causes lead the lanes"))]
+
+
+def test_live_rows():
+    store = Store.open("store", create=True)
+    commit_writes(store, [write(T0 + at, at) for at in range(MANY)])
+    tail, rows, answer = Tail(store, "SELECT x FROM log", T0), [], {"is_current": False}
+    while not answer["is_current"]:
+        answer = tail.poll(store.snapshot(), 10**9, Control())
+        rows = answer["changes"][-1]["rows"] or rows
+    assert [row["x"]["a"] for row in rows] == list(range(MANY - stated("Live rows"), MANY))
+    assert answer["row_count"] == MANY
 
 
 def test_keys():

@@ -61,7 +61,18 @@ class Console:
 
     @property
     def link(self):
-        return dict(parse_qsl(urlsplit(self.page.url).query))
+        """The fields of the address, once it has caught up with the page."""
+        address = self.page.evaluate("new Promise((resolve) => setTimeout(() => resolve(location.href), 100))")
+        return dict(parse_qsl(urlsplit(address).query))
+
+    def lane(self, node):
+        return self["#lanes .lane"].filter(has=self.page.get_by_role("button", name=node, exact=True))
+
+    def middle_of(self, node):
+        """Return a thin stripe through a node's lane, as two shares of the height of all the lanes."""
+        lane, lanes = self.lane(node).bounding_box(), self["#lanes canvas"].bounding_box()
+        middle = lane["y"] + lane["height"] / 2 - lanes["y"]
+        return (middle - 2) / lanes["height"], (middle + 2) / lanes["height"]
 
     def point(self, time):
         """Return where a time lies on the first lane."""

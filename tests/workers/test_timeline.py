@@ -16,9 +16,11 @@ from retroscope.rql.times import format_time, parse_time
 from retroscope.workers.control import Control, Halted
 from retroscope.workers.evaluate import search
 from retroscope.workers.timeline import summary
+from retroscope.workers.timeline.lanes import LaneChoice
 from retroscope.workers.timeline.moment import moment
 from retroscope.workers.timeline.summary import summarise
 from retroscope.workers.timeline.view import View
+from tests.support import races
 from tests.support.engine import expected, store_trace
 from tests.support.incident import END, GAP, MS, SPLIT, T0, TWO_LEADERS, store_incident
 from tests.support.random_queries import random_query
@@ -46,7 +48,7 @@ def touching(episodes, start, end):
     return [first for first, last in episodes if first <= end and (last is None or last >= start)]
 
 
-def test_shading_and_verdicts_agree_with_the_naive_episodes(tmp_path):
+def test_shading_agrees_with_the_naive_episodes(tmp_path):
     compared = 0
     for seed in range(64):
         rng = random.Random(seed)
@@ -61,7 +63,6 @@ def test_shading_and_verdicts_agree_with_the_naive_episodes(tmp_path):
         start, end = sorted(rng.choice(trace.writes).time + rng.choice([-MS, -1, 0, 0, 1, 3 * MS]) for _ in range(2))
         with mock.patch.object(search, "BATCH_ROWS", rng.choice([1, 5, 1000])):
             found = summarise(subject(store, text, key), start, end, rng.choice([1, 7, 100]))
-            state = state_at(store, text, end, key=key)
         if found["matches"] is None:
             continue
         episodes, step, first = episodes_of(answer, key), found["step_ns"], parse_time(found["start"])
@@ -72,10 +73,28 @@ def test_shading_and_verdicts_agree_with_the_naive_episodes(tmp_path):
         }, (seed, text, key)
         assert marks["count"] == len(touching(episodes, first, end)), (seed, text)
         assert set(marks["first_start"]) <= {None, *(row["start"] for row in answer["rows"])}, (seed, text)
-        if not lasting:
-            assert bool(state["matched"]) == bool(touching(episodes, end, end)), (seed, text)
         compared += marks["count"] > 0
     assert compared > 15
+
+
+def test_the_state_has_the_verdict_and_the_items_of_the_naive_on_time(tmp_path):
+    matched = 0
+    for seed in range(scaled(96)):
+        rng = random.Random(seed)
+        if seed % 8 == 0:
+            trace = random_trace(seed, 30)
+            store = store_trace(tmp_path / str(seed), trace, seed)
+        head, time = split(random_query(trace, seed)).head, rng.choice(trace.writes).time + rng.choice([0, 1, MS])
+        if " WHEN " not in head or (answer := expected(trace, f'{head} ON TIME "{format_time(time)}"')) is None:
+            continue
+        key = rng.choice([None, rng.choice(trace.writes).key])
+        state = state_at(store, head, time, key=key)
+        rows = [row for row in answer["rows"] if key is None or row.get("key", key) == key]
+        assert bool(state["matched"]) == bool(rows) or state["matched"] is None, (seed, head)
+        for item in state["items"] if rows else ():
+            assert item["value"] == rows[0][item["name"]], (seed, head)
+        matched += bool(state["matched"])
+    assert matched > 10
 
 
 @pytest.mark.parametrize(
@@ -252,6 +271,72 @@ def test_stepping_visits_each_cut_of_the_query_once(incident):
         assert visited == wanted
 
 
+def test_stepping_with_a_key_visits_only_its_cuts(tmp_path):
+    store = Store.open(tmp_path, create=True)
+    keyed = [
+        write(T0 + at, value, key=key) for at, value, key in [(1, 1, "j"), (15, 1, "k"), (35, None, "k"), (65, 2, "k")]
+    ]
+    commit_writes(store, sorted([*keyed, *(write(T0 + at, at, variable="y") for at in range(0, 90, 10))]))
+    text = "SELECT x, y FROM log PER KEY WHEN MAX(x) > 0 OR MAX(x) > MAX(y)"
+    cuts = [15, 20, 30, 35, 65, 70, 80]  # it is finished from 35 to 65
+    for move, time, wanted in (("forward", T0 - 5, cuts), ("back", T0 + 99, cuts[::-1])):
+        visited = []
+        while (state := state_at(store, text, time, move, "k"))["moved"]:
+            visited.append((time := parse_time(state["time"])) - T0)
+        assert visited == wanted
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_at_one_time_the_write_with_the_key_is_drawn(tmp_path, order):
+    store = Store.open(tmp_path, create=True)
+    commit_writes(store, [write(T0, 1, key="k"), write(T0, 2)][::order])
+    (variable,) = summarise(subject(store, "SELECT x FROM log PER KEY", "k"), T0, T0 + 9, 10)["variables"]
+    assert variable["lanes"][0]["last"] == [1]
+
+
+def test_the_cause_among_very_many_keys_is_listed(tmp_path):
+    store = Store.open(tmp_path, create=True)
+    commit_writes(store, [write(T0 + at, int(at == 0), "abc"[at % 3], key=f"k{at // 3}") for at in range(900)])
+    for per_key in "", "PER KEY":
+        (variable,) = state_at(store, f"SELECT x FROM log {per_key} WHEN MAX(x) = 1", T0 + 900)["variables"]
+        assert [(each["node"], each["key"]) for each in variable["values"] if each["is_cause"]] == [("a", "k0")]
+        assert variable["hidden"] > 0
+
+
+@pytest.mark.parametrize(("usual", "odd"), [(2**62, 2**62 - 1), (0.5, float("inf")), ("up", "down")])
+def test_the_heat_map_keeps_a_brief_outlier(tmp_path, usual, odd):
+    store = Store.open(tmp_path, create=True)
+    writes = [write(T0, usual, f"n{at}") for at in range(200)]
+    commit_writes(store, [*writes, write(T0 + 505, odd, "n77"), write(T0 + 506, usual, "n77")])
+    found = summarise(subject(store, "SELECT x FROM log"), T0, T0 + 999, 100)
+    heat = found["variables"][0]["heat_map"]
+    marked = [(row.furthest, at) for row in heat.rows for at, level in enumerate(row.levels) if level]
+    assert (heat.outlier, found["nodes"][0], marked) == ("n77", "n77", [("n77", 50)])
+
+
+def test_cuts_that_cannot_be_evaluated_are_hatched_and_the_rest_is_drawn(tmp_path):
+    store = Store.open(tmp_path, create=True)
+    commit_writes(store, [write(T0 + 10 * at, value) for at, value in enumerate([20, "oops", "oops", 1, 1, 20, 1])])
+    text = "SELECT x FROM log WHEN MAX(x) > 10"
+    found = summarise(subject(store, text), T0, T0 + 99, 100)
+    assert found["matches"]["at"] == [*range(10), *range(50, 60)]
+    (gap,) = found["gaps"]
+    assert (gap["start"], 29 <= parse_time(gap["end"]) - T0 <= 35) == (format_time(T0 + 10), True)
+    assert found["warnings"] == [gap["description"]]
+    state = state_at(store, text, T0 + 15)
+    assert (state["matched"], state["variables"][0]["values"][0]["value"]) == (None, "oops")
+    assert "in the values of x" in state["problem"]
+
+
+def test_a_message_is_given_however_long_after_the_range_it_arrives(tmp_path):
+    store = Store.open(tmp_path, create=True, block_rows=2)
+    quick = [(time, "a", time + 1, "b") for time in range(20, 90, 5)]
+    races.commit_run(store, [(0, "a", "x", 1), (0, "b", "x", 1)], [(1, "a", 2, "b"), *quick, (5, "b", 99, "a")])
+    for _ in range(2):  # the second time, it knows which chunks to read
+        found = summarise(subject(store, "SELECT x FROM app"), races.at(10), races.at(11), 100)["messages"]
+        assert found == [{"from": "b", "sent": races.iso(5), "to": "a", "received": races.iso(99)}]
+
+
 def test_messages_are_given_only_when_few_enough_to_draw(incident):
     assert summarise(subject(incident, TWO_LEADERS), T0, END, 100)["messages"] is None
     in_flight = summarise(subject(incident, TWO_LEADERS), T0 + 1000, T0 + 400_000, 100)["messages"]
@@ -296,12 +381,16 @@ def test_history_that_retention_dropped_is_hatched_and_has_no_cuts(incident):
     assert state_at(incident, TWO_LEADERS, SPLIT, "forward")["time"] == format_time(horizon)
 
 
-def test_lanes_that_do_not_fit_are_counted_and_still_decide_the_matches(tmp_path):
+def test_pages_of_lanes_hold_every_node_once_and_each_has_the_cause(tmp_path):
     store = Store.open(tmp_path, create=True)
-    nodes = summary.MOST_TRACKS + 5
-    commit_writes(store, [(T0 + at, f"n{at:03}", "log", "x", None, at) for at in range(nodes)])
-    found = summarise(subject(store, f"SELECT x FROM log WHEN MAX(x) = {nodes - 1}"), T0, T0 + nodes, 100)
-    assert (len(found["nodes"]), found["hidden_nodes"], found["matches"]["count"]) == (summary.MOST_TRACKS, 5, 1)
+    nodes = [f"n{at}" for at in range(2 * summary.MOST_TRACKS + 5)]
+    commit_writes(store, [write(T0 + at, int(node == "n200"), node) for at, node in enumerate(nodes)])
+    view, seen = subject(store, "SELECT x FROM log WHEN MAX(x) = 1"), []
+    for _ in range(3):
+        found = summarise(view, T0, T0 + len(nodes), 100, LaneChoice(offset=len(seen)))
+        assert found["nodes"][0] == "n200"
+        seen += found["nodes"][1:]
+    assert (seen, found["later_nodes"]) == ([node for node in nodes if node != "n200"], 0)
 
 
 def test_a_halted_summary_stops(incident):

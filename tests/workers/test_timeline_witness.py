@@ -58,12 +58,12 @@ def test_random_witnesses(tmp_path):
 
 
 @pytest.mark.parametrize("order", [1, -1])
-def test_at_one_time_the_write_with_the_key_is_listed_last(tmp_path, order):
+def test_at_one_time_the_write_with_the_key_stands(tmp_path, order):
     store = Store.open(tmp_path, create=True)
     commit_run(store, [(1, "a", "x", 1, "k"), (1, "a", "x", 2)][::order])
     state = state_at(store, "SELECT x FROM app PER KEY WHEN POSSIBLY(MAX(x) = 1, 5ms)", at(1), "k")
     for (variable,) in (state["variables"], state["witness"]["variables"]):
-        assert [each["value"] for each in variable["values"]] == [2, 1]
+        assert [each["value"] for each in variable["values"]] == [1]
 
 
 @pytest.mark.parametrize("ending", ["write", "expiry", "stop"])

@@ -16,6 +16,8 @@ from retroscope.workers.sinks.episodes import OPEN, EpisodeDetector
 from retroscope.workers.sinks.pages import Page
 from retroscope.workers.timeline.buckets import Buckets
 
+_LATEST_STARTS = 8
+
 
 class EpisodeMarks:
     def __init__(self, buckets: Buckets, lasting_ns: int) -> None:
@@ -27,6 +29,7 @@ class EpisodeMarks:
         self._covered = np.zeros(buckets.count + 3)
         self._first_start = np.full(buckets.count + 1, FOREVER)
         self._count = 0
+        self.latest_starts: Array = np.zeros(0, np.int64)  # of the last episodes in view, which may precede it
 
     def pages(self, cuts: Cuts) -> Iterable[Page]:
         pieces = self._detector.pieces(cuts)
@@ -35,9 +38,18 @@ class EpisodeMarks:
         self._mark(pieces.start[is_over], ends, ends - 1)
         return ()
 
+    def open_since(self) -> Array:
+        return self._detector.open_since()
+
+    def interrupt(self, time: int) -> None:
+        """End the open episodes, since the search will begin anew after this time."""
+        starts = self.open_since()
+        self._mark(starts, np.full(len(starts), time), np.full(len(starts), time - 1))
+        self._detector = EpisodeDetector(self._lasting_ns)
+
     def finish(self, horizon: int) -> dict[str, Any]:
         """An episode that is still open is measured to `horizon`, and drawn to the end."""
-        starts = self._detector.open_since()
+        starts = self.open_since()
         buckets = self._buckets
         self._mark(starts, np.maximum(starts, horizon), np.full(len(starts), buckets.end))
         touching = np.cumsum(self._touching)[1:-1]
@@ -58,6 +70,7 @@ class EpisodeMarks:
         kept = episodes.lasts(starts, ends, self._lasting_ns) & (lasts >= buckets.start) & (starts <= buckets.end)
         starts, lasts = starts[kept], np.minimum(lasts[kept], buckets.end)
         self._count += len(starts)
+        self.latest_starts = np.sort(np.r_[self.latest_starts, starts])[-_LATEST_STARTS:]
         np.minimum.at(self._first_start, buckets.of(starts), starts)
         starts = np.maximum(starts, buckets.start)
         np.add.at(self._touching, buckets.of(starts), 1)

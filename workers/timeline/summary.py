@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from retroscope.blockstore.reader import Reader
-from retroscope.blockstore.values import labels_of
-from retroscope.blockstore.writes import EARLIEST, FOREVER, RECEIPTS
+from retroscope.blockstore.writes import EARLIEST, FOREVER
 from retroscope.rql.physical import Kind
 from retroscope.rql.times import format_time
 from retroscope.rql.tree import Const, Episodes
@@ -21,23 +20,29 @@ from retroscope.workers.schedule.feeding import Tables
 from retroscope.workers.sinks.pages import Page
 from retroscope.workers.sinks.statistics import vector_of
 from retroscope.workers.timeline.buckets import Buckets
+from retroscope.workers.timeline.heat_map import heat_map
+from retroscope.workers.timeline.lanes import MOST_UNSORTED_NODES, LaneChoice, choose_lanes, natural
 from retroscope.workers.timeline.marks import EpisodeMarks
+from retroscope.workers.timeline.messages import messages_across
+from retroscope.workers.timeline.skips import Skip, search_past_errors
 from retroscope.workers.timeline.tracks import Track, VariableTrack, kind_of
+from retroscope.workers.timeline.verdict import causing_nodes
 from retroscope.workers.timeline.view import View
 
 MOST_VARIABLES = 8
 MOST_TRACKS = 128
-MOST_MESSAGES = 300
-_MOST_CELLS = 60_000
+_MOST_CELLS = 60_000  # that are sent
+_MOST_HELD_CELLS = 4_000_000
 _DTYPES = {Kind.INT: np.int64, Kind.FLOAT: np.float64}
 
 
-def summarise(view: View, start: int, end: int, width: int) -> dict[str, Any]:
+def summarise(view: View, start: int, end: int, width: int, choice: LaneChoice = LaneChoice()) -> dict[str, Any]:  # noqa: B008
     """Summarise [start, end] in about `width` buckets, whatever range the query itself names."""
     query, histories = view.plan.typed, view.snapshot.histories
-    drawn = view.named[:MOST_VARIABLES]
-    nodes = view.plan.nodes[: MOST_TRACKS // len(drawn)]
-    buckets = Buckets(start, end, min(width, _MOST_CELLS // (len(nodes) * len(drawn))))
+    drawn, nodes = view.named[:MOST_VARIABLES], sorted(view.plan.nodes, key=natural)
+    room = MOST_TRACKS // len(drawn)
+    most_buckets = min(_MOST_CELLS // min(len(nodes), room), _MOST_HELD_CELLS // len(nodes)) // len(drawn)
+    buckets = Buckets(start, end, min(width, max(most_buckets, 1)))
     edges = view.job.edges_in(view.snapshot) if query.live else None
     variables = {
         series: VariableTrack(
@@ -48,31 +53,45 @@ def summarise(view: View, start: int, end: int, width: int) -> dict[str, Any]:
 
     def observe(tables: Tables) -> None:
         for series in variables.keys() & tables.keys():
-            variables[series].add(view.of_key(tables[series]))
+            variables[series].add(view.of_key(series, tables[series]))
 
     # Whether an episode at the edge of the range begins there, and is long enough, is decided outside it.
     lasting_ns = query.shape.lasting_ns if isinstance(query.shape, Episodes) else 0
     horizon = view.searched_until if view.plan.is_timed else view.known_until
     since = max(min(buckets.start, horizon) - max(lasting_ns, 1), EARLIEST + 1)
-    until = min(end + lasting_ns, FOREVER - 1)
+    # What running nodes have yet to report is not missing: an episode is only not long enough yet.
+    until = min(end + lasting_ns, FOREVER - 1 if view.watermark is None else max(view.watermark, end))
     marks, items = EpisodeMarks(buckets, lasting_ns), _ItemTracks(view, buckets, start)
-    view.search(since, until, [marks, items], observe)
-    messages = _messages(view, nodes, start, end)
+    skips = search_past_errors(view, since, until, marks, [items], observe, least_ns=buckets.step_ns)
+    matches = None if query.when == Const(True) else marks.finish(min(horizon, until))
+    for track in variables.values():
+        track.finish()
+
+    heat_maps = {series: heat_map(track, nodes) for series, track in variables.items()}
+    outliers = [each.outlier for each in heat_maps.values() if each and each.outlier]
+    instants = np.unique(np.maximum(marks.latest_starts, start))[::-1].tolist()
+    causes = causing_nodes(view, instants) if matches and len(nodes) > MOST_UNSORTED_NODES else []
+    lanes = choose_lanes(nodes, choice, causes, outliers, room)
+    messages = messages_across(view, lanes.nodes, start, end)
+    warnings = view.warnings(since if lasting_ns else start, until)
     return {
         "start": format_time(buckets.start),
         "end": format_time(end),
         "step_ns": buckets.step_ns,
         "known_until": format_time(view.known_until),
         "cuts": items.cuts,
-        "nodes": nodes,
-        "hidden_nodes": len(view.plan.nodes) - len(nodes),
+        **lanes._asdict(),
+        "causes": causes,
         "hidden_variables": len(query.variables) - len(drawn),
-        "variables": [{"name": series.variable, **track.finish()} for series, track in variables.items()],
-        "items": [{"name": name, "kind": "numbers", "lanes": track.lanes()} for name, track in items.tracks.items()],
-        "matches": None if query.when == Const(True) else marks.finish(min(horizon, until)),
+        "variables": [
+            {"name": view.name_of(series), **track.drawn(lanes.nodes), "heat_map": heat_maps[series]}
+            for series, track in variables.items()
+        ],
+        "items": [{"name": name, "kind": "numbers", "lanes": track.lanes([0])} for name, track in items.tracks.items()],
+        "matches": matches,
         "messages": messages,
-        "gaps": _gaps(view, buckets),
-        "warnings": view.warnings(since if lasting_ns else start, until),
+        "gaps": _gaps(view, buckets, skips),
+        "warnings": [*warnings, *(skip.description for skip in skips)],
     }
 
 
@@ -96,31 +115,11 @@ class _ItemTracks:
         return ()
 
 
-def _messages(view: View, nodes: tuple[str, ...], start: int, end: int) -> list[dict[str, Any]] | None:
-    """Return the messages between these nodes that cross the range, or None if there are too many to draw."""
-    runs = view.snapshot.ledger.runs
-    found: list[dict[str, Any]] = []
-    # One that leaves in the range may arrive after it.
-    for tables in view.reader.scan([RECEIPTS], start, min(2 * end - start, FOREVER)):
-        view.control.pause()
-        receipts = view.seen(tables[RECEIPTS], by_key=False)
-        receipts = receipts.filter(receipts["int"].to_numpy() <= end)
-        if len(found) + len(receipts) > MOST_MESSAGES:
-            return None
-        senders = [runs[run].node if run in runs else None for run in labels_of(receipts, "text")]
-        ends = senders, receipts["int"].to_pylist(), labels_of(receipts, "node"), receipts["time"].to_pylist()
-        found += [
-            {"from": sender, "sent": format_time(sent), "to": receiver, "received": format_time(received)}
-            for sender, sent, receiver, received in zip(*ends, strict=True)
-            if sender in nodes and receiver in nodes
-        ]
-    return found
-
-
-def _gaps(view: View, buckets: Buckets) -> list[dict[str, Any]]:
+def _gaps(view: View, buckets: Buckets, skips: list[Skip]) -> list[dict[str, Any]]:
     """Return the intervals to hatch. With no node, one covers every lane."""
     snapshot, writers = view.snapshot, Reader(view.job.store, view.snapshot, "writers")
-    found = []
+    found: list[tuple[str | None, int, int, bool, str]]
+    found = [(None, skip.start, skip.end, False, skip.description) for skip in skips]
     for gap in completeness.unvouched(view.job, writers, buckets.start, buckets.end, view.now):
         node = None if gap.cause in completeness.OF_ANY_NODE else gap.node
         found.append((node, gap.start, gap.end, gap.cause == "pending", describe(gap)))

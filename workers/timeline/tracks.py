@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -78,9 +78,27 @@ class Track:
         self._low[at], self._high[at] = np.minimum(self._low[at], low), np.maximum(self._high[at], high)
         self._last[at], self._is_set[at], self._is_written[at] = last, is_set, True
 
-    def lanes(self) -> list[dict[str, Any]]:
-        """Give for each lane the value `before` the range, and the buckets that were written to, counted from 0."""
-        return [self._lane(lane) for lane in range(self._lanes)]
+    def lanes(self, wanted: Iterable[int]) -> list[dict[str, Any]]:
+        """Give for some lanes the value `before` the range, and the buckets that were written to, counted from 0."""
+        return [self._lane(lane) for lane in wanted]
+
+    def extremes(self) -> tuple[Array, Array]:
+        """Give by bucket and lane the least and the greatest value that stood there, or NaN.
+
+        Integers are counted from the least of them all, so that large ones keep their small differences.
+        """
+        shape = self._buckets.count + 1, self._lanes
+        has_values = self._low <= self._high
+        least = self._low[has_values].min() if has_values.any() else 0
+
+        def floats(values: Array, is_valid: Array) -> Array:
+            numbers = values if self._dtype == np.float64 else (values - least).view(np.uint64)
+            return np.where(is_valid, numbers, np.nan).reshape(shape)
+
+        rows = np.where(self._is_written.reshape(shape), np.arange(shape[0])[:, None], 0)
+        standing = np.take_along_axis(floats(self._last, self._is_set), np.maximum.accumulate(rows), 0)[:-1]
+        low, high = floats(self._low, has_values)[1:], floats(self._high, has_values)[1:]
+        return np.fmin(low, standing), np.fmax(high, standing)
 
     def _lane(self, lane: int) -> dict[str, Any]:
         at = np.flatnonzero(self._is_written[self._lanes + lane :: self._lanes])
@@ -115,7 +133,7 @@ class VariableTrack:
         self, buckets: Buckets, nodes: Sequence[str], history: History, kind: Kind, edges: Sequence[Edge] | None
     ) -> None:
         """With `edges`, a value is drawn only while the life that wrote it lasts."""
-        self._kind, self._end = kind, buckets.end
+        self.kind, self._end = kind, buckets.end
         self._until = EARLIEST  # the time of the last write that it has taken
         self._endings = None if edges is None or kind == "writes" else Endings(edges)
         self._labels: dict[str | None, int] = {}
@@ -127,11 +145,16 @@ class VariableTrack:
         # Among floats, a large integer is drawn as one.
         self._is_rounded = history.columns >= {"int", "float"} and history.magnitude_bits > _EXACT_FLOAT_BITS
 
-    def finish(self) -> dict[str, Any]:
+    def finish(self) -> None:
         for unsets in self._endings.until(self._end) if self._endings else ():
             self._draw(unsets)
-        lanes = self._track.lanes()
-        return {"kind": self._kind, "is_rounded": self._is_rounded, "labels": list(self._labels), "lanes": lanes}
+
+    def drawn(self, nodes: Sequence[str]) -> dict[str, Any]:
+        lanes = self._track.lanes(self._lanes[node] for node in nodes)
+        return {"kind": self.kind, "is_rounded": self._is_rounded, "labels": list(self._labels), "lanes": lanes}
+
+    def extremes(self) -> tuple[Array, Array]:
+        return self._track.extremes()
 
     def add(self, table: pa.Table) -> None:
         """It leaves out the writes past the range, and those that a search reads again after an overflow."""
@@ -152,11 +175,11 @@ class VariableTrack:
             table, lanes = table.filter(lanes >= 0), lanes[lanes >= 0]
         if not len(table):
             return
-        if self._kind == "labels":
+        if self.kind == "labels":
             codes, values = self._replayed(table, lanes) if self._has_changes else _coded(table)
             self._track.add(times_of(table), lanes, Vector(codes), lambda kept: self._numbered(kept, values))
         else:
-            numbers = self._numbers(table) if self._kind == "numbers" else Vector(np.zeros(len(table), np.int64))
+            numbers = self._numbers(table) if self.kind == "numbers" else Vector(np.zeros(len(table), np.int64))
             self._track.add(times_of(table), lanes, numbers)
 
     def _numbers(self, table: pa.Table) -> Vector:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
+import numpy as np
 import pyarrow as pa
 
 from retroscope.blockstore import coverage
@@ -13,7 +14,7 @@ from retroscope.blockstore.snapshot import Snapshot
 from retroscope.blockstore.states import state_before
 from retroscope.blockstore.store import Store
 from retroscope.blockstore.values import labels_of
-from retroscope.blockstore.writes import EARLIEST, FOREVER, Series, times_of, with_labels
+from retroscope.blockstore.writes import EARLIEST, FOREVER, Series, column_of, times_of, with_labels
 from retroscope.rql.physical import Purpose
 from retroscope.rql.shards import shard_borders
 from retroscope.rql.syntax.clauses import split
@@ -21,14 +22,12 @@ from retroscope.rql.tree import NodeChoice, Var, walk
 from retroscope.workers import completeness
 from retroscope.workers.causal.window import Times, joined
 from retroscope.workers.control import Control
-from retroscope.workers.evaluate.generate import NO_CUT
-from retroscope.workers.evaluate.search import Cuts
 from retroscope.workers.gaps import warnings_of
+from retroscope.workers.scan.batch import Array
 from retroscope.workers.schedule.cursor import Cursor, Sink
 from retroscope.workers.schedule.feeding import Tables
 from retroscope.workers.schedule.job import SHARD_ROWS, Job, Request
 from retroscope.workers.sinks.ordering import error_of
-from retroscope.workers.sinks.pages import Page
 
 
 class View:
@@ -47,34 +46,39 @@ class View:
         stored, self.now = split(text).stored, store.clock()
         self.snapshot = snapshot()
         self.reader = Reader(store, self.snapshot)
-        request = Request(stored, self.now, FOREVER - 1, explains=purpose == "moment", purpose=purpose, key=key)
+        request = Request(
+            stored, self.now, FOREVER - 1, "all" if purpose == "moment" else False, purpose=purpose, key=key
+        )
         self.job = Job(store, self.snapshot, request)
         self.plan, query = self.job.plan, self.job.plan.query
         parts = (part for root in (*(item.expr for item in query.items), query.when) for part in walk(root))
         # As the query first names them.
         self.named = list(dict.fromkeys(Series(part.log, part.name) for part in parts if isinstance(part, Var)))
+        self.text = text
         self.is_one_key = key is not None or not query.per_key
         self.undecided: Times | None = None
         self.known_until = self.job.horizon_in(self.snapshot)
+        self.watermark = coverage.watermark(self.snapshot.ledger, now=self.now)
         self.searched_until = FOREVER - 1
         expires = any("ttl" in self.snapshot.histories[series].columns for series in self.job.series)
-        self._is_timed = self.plan.is_timed or expires
-        if self._is_timed:  # time goes on after the last write, as far as it would for a WATCH
+        self.is_timed = self.plan.is_timed or expires
+        if self.is_timed:  # time goes on after the last write, as far as it would for a WATCH
             settled = coverage.settled(self.snapshot.ledger, [self.known_until], now=self.now)
             self.searched_until = max(self.known_until, settled or EARLIEST)
 
-    def search(
-        self,
-        start: int,
-        end: int,
-        sinks: Sequence[Sink],
-        observe: Callable[[Tables], object] = bool,
-        *,
-        opens_at_start: bool = False,
-    ) -> None:
+    def explaining(self) -> View:
+        """Return the same view, with a plan that tells why a cut matches."""
+        return View(self.job.store, lambda: self.snapshot, self.text, self.key, self.control, "moment")
+
+    def name_of(self, series: Series) -> str:
+        """A name that several of the query's logs have is given with its log."""
+        is_shared = sum(Series(log, series.variable) in self.snapshot.histories for log in self.plan.query.logs) > 1
+        return f"{series.log}.{series.variable}" if is_shared else series.variable
+
+    def search(self, start: int, end: int, sinks: Sequence[Sink], observe: Callable[[Tables], object] = bool) -> None:
         """Open at the write that stands at `start`, so that where a view begins does not change what PREV sees."""
-        standing, end = self._write_until(start), min(end, self.searched_until)
-        opening = start if standing is None else max(standing, min(start, end)) if opens_at_start else standing
+        standing = self.write_until(start)
+        opening = start if standing is None else standing
         # An opening makes a cut for every key, which would be new to most of them.
         is_disturbed = not self.is_one_key and self.plan.counts_cuts
         if is_disturbed:
@@ -82,6 +86,14 @@ class View:
             opening = min((int(times_of(state)[0]) for state in states if state is not None), default=opening)
         job = self.job.opened_at(opening)
         cursor = Cursor(self.job if is_disturbed else job, job.whole.start, self.control, sinks, observe)
+        self._follow(cursor, min(end, self.searched_until))
+
+    def on_time(self, time: int, sink: Sink) -> None:
+        """Give a sink the cuts of `ON TIME time`."""
+        job = self.job.opened_at(time)
+        self._follow(Cursor(job, job.whole.start, self.control, [sink]), time)
+
+    def _follow(self, cursor: Cursor, end: int) -> None:
         for page in cursor.pages(self.snapshot, end):
             self.reader.damage.update((damage.path, damage) for damage in page.damage)
             self.undecided = joined(self.undecided, page.undecided)
@@ -111,71 +123,58 @@ class View:
         born = [births[node][-1] if states.get(node, 0) & 1 else FOREVER for node in labels_of(state, "node")]
         return state.filter(times_of(state) >= born)
 
-    def cut_until(self, time: int) -> int | None:
-        """Return the last cut at or before `time`."""
-        written = self._write_until(time)
-        if written is None or not self._is_timed:
-            return written
-        self.search(time, time, [found := _CutsAround(time)])
-        return written if found.last is None else found.last
-
-    def cut_after(self, time: int) -> int | None:
-        written = self._write_after(time)
-        if not self._is_timed or self._write_until(time) is None:
-            return written
-        self.search(time, self.searched_until if written is None else written, [found := _CutsAround(time)])
-        return written if found.following is None else found.following
-
-    def _write_until(self, time: int) -> int | None:
+    def write_until(self, time: int, *, has_key: bool = False) -> int | None:
+        """Return the time of the last write that the query sees by `time`. With `has_key`, it must have a key."""
         latest = EARLIEST
-        for series in self.job.series:
+        for series in self._written(has_key):
             chunks = self.snapshot.histories[series].between(EARLIEST, time)
             for at in sorted(chunks, key=lambda at: at.chunk.last, reverse=True):
                 if min(at.chunk.last, time) > latest:
                     self.control.pause()
                     for tables in self.reader.scan([series], at.chunk.first, min(at.chunk.last, time)):
-                        latest = max([latest, *(int(times_of(t)[-1]) for t in self._making_cuts(tables).values())])
+                        latest = max([latest, *(int(times_of(each)[-1]) for each in self._read(tables, has_key))])
         horizon = self.snapshot.ledger.horizon
         if latest == EARLIEST or (horizon is not None and time < horizon):
             return None
         return latest if horizon is None else max(latest, horizon)
 
-    def _write_after(self, time: int) -> int | None:
+    def write_after(self, time: int, *, has_key: bool = False) -> int | None:
         horizon = self.snapshot.ledger.horizon
         if horizon is not None and time < horizon:
-            return self._write_until(horizon) or self._write_after(horizon)
-        for tables in self.reader.scan(self.job.series, time + 1):
+            return self.write_until(horizon, has_key=has_key) or self.write_after(horizon, has_key=has_key)
+        for tables in self.reader.scan(self._written(has_key), time + 1):
             self.control.pause()
-            if found := self._making_cuts(tables):
-                return min(int(times_of(table)[0]) for table in found.values())
+            if found := self._read(tables, has_key):
+                return min(int(times_of(table)[0]) for table in found)
         return None
 
-    def seen(self, table: pa.Table, *, by_key: bool) -> pa.Table:
-        """Leave out the nodes that the query hides and, with `by_key`, the keys that were not picked."""
-        if self.plan.query.nodes != NodeChoice():
-            table = with_labels(table, "node", self.plan.nodes)
-        return self.of_key(table) if by_key else table
+    def of_nodes(self, table: pa.Table) -> pa.Table:
+        """Leave out the nodes that the query hides."""
+        return table if self.plan.query.nodes == NodeChoice() else with_labels(table, "node", self.plan.nodes)
 
-    def of_key(self, table: pa.Table) -> pa.Table:
-        return table if self.key is None else with_labels(table, "key", [self.key])
+    def of_key(self, series: Series, table: pa.Table) -> pa.Table:
+        """Keep the writes that the picked key sees, in the order in which they take effect."""
+        if self.key is None or not self.snapshot.histories[series].keys:
+            return table
+        table = with_labels(table, "key", [self.key])
+        if not self.plan.query.per_key:  # there, a write with no key is a value of its own
+            return table.filter(_has_key(table))
+        # At one time, a write with the key outranks one without.
+        return table.take(np.lexsort((_has_key(table), times_of(table))))
 
-    def _making_cuts(self, tables: Tables) -> Tables:
-        seen = {series: self.seen(table, by_key=self.plan.query.per_key) for series, table in tables.items()}
-        return {series: table for series, table in seen.items() if len(table)}
+    def _written(self, has_key: bool) -> list[Series]:
+        return [series for series in self.job.series if not has_key or self.snapshot.histories[series].keys]
+
+    def _read(self, tables: Tables, has_key: bool) -> list[pa.Table]:
+        seen = [self.of_nodes(table) for table in tables.values()]
+        if self.key is not None and self.plan.query.per_key:
+            seen = [with_labels(table, "key", [self.key]) for table in seen]
+        kept = (table.filter(_has_key(table)) if has_key else table for table in seen)
+        return [table for table in kept if len(table)]
 
 
-class _CutsAround:
-    """The sink that finds the cuts on either side of a time."""
-
-    def __init__(self, time: int) -> None:
-        self._time = time
-        self.last: int | None = None
-        self.following: int | None = None
-
-    def pages(self, cuts: Cuts) -> Iterable[Page]:
-        times = cuts.time[cuts.first :][cuts.verdicts[cuts.first :] != NO_CUT]
-        if len(before := times[times <= self._time]):
-            self.last = int(before[-1])
-        if self.following is None and len(before) < len(times):
-            self.following = int(times[len(before)])
-        return ()
+def _has_key(table: pa.Table) -> Array:
+    if "key" not in table.column_names:
+        return np.zeros(len(table), np.bool_)
+    found: Array = column_of(table, "key").is_valid().to_numpy(zero_copy_only=False)
+    return found

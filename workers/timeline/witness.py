@@ -22,7 +22,7 @@ def standing_in_witness(view: View, series: Series, times: Mapping[str, int], le
     @cache
     def state_at(time: int) -> pa.Table | None:
         state = view.standing(series, time + 1)
-        return None if state is None else view.seen(state, by_key=True)
+        return None if state is None else view.of_key(series, view.of_nodes(state))
 
     # A state is costly to read. Most nodes have their values in the one at the cut, or the one before `left_out`.
     if not times or (latest := state_at(max(times.values()))) is None:

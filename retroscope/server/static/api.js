@@ -34,7 +34,7 @@ export async function send(path, body, signal) {
 }
 
 function lostConnection(error) {
-  throw error.name === "AbortError" ? error : new Error("the server cannot be reached");
+  throw error.name === "AbortError" ? error : Object.assign(new Error("the server cannot be reached"), { isUnanswered: true });
 }
 
 export async function ask(path, body, signal) {
@@ -49,7 +49,8 @@ async function* lines(response, signal) {
   for (;;) {
     const { value, done } = await reader.read().catch(lostConnection);
     if (done) return;
-    const whole = (rest + value).split("\n");
+    const whole = value.split("\n");
+    whole[0] = rest + whole[0];
     rest = whole.pop();
     for (const line of whole) {
       signal.throwIfAborted();
@@ -68,18 +69,4 @@ export async function* stream(request, signal) {
     if (message.type === "end") return;
   }
   throw new Error("the server stopped before the answer was whole");
-}
-
-/** Yield a WATCH's updates. The last is `finished`, or this throws. EventSource could not send the token. */
-export async function* watch(query, signal) {
-  let event = "";
-  for await (const line of lines(await send(`api/watch?${new URLSearchParams({ query })}`, null, signal), signal)) {
-    if (line.startsWith("event:")) event = line.slice(6).trim();
-    if (!line.startsWith("data:")) continue;
-    const update = parse(line.slice(5));
-    if (event === "error") throw new ServerError(update);
-    yield update;
-    if (update.finished) return;
-  }
-  throw new Error("the server ended the live query");
 }

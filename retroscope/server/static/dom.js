@@ -26,6 +26,16 @@ export function say(place, message) {
   place.textContent = message ?? "";
 }
 
+/** Return a test of whether some plain data differs from what the test was last given. */
+export function changes() {
+  let latest;
+  return (data) => {
+    const before = latest;
+    latest = JSON.stringify(data, (_, value) => (typeof value === "bigint" ? `${value}n` : value));
+    return latest !== before;
+  };
+}
+
 /** Run one task at a time: each call aborts the task before it. */
 export function latestOnly() {
   let controller = new AbortController();

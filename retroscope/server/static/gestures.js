@@ -1,8 +1,8 @@
-// The pointer on a plot: drag to zoom or pan, wheel to zoom, click to pick. Places are shares of the plot's width.
+// The pointer on a plot: drag to zoom or pan, wheel to zoom or scroll, click to pick. Places are shares of the plot's width.
 
 const DRAG_PIXELS = 4;
 
-export function listen(plot, { pans, onHover, onLeave, onBrush, onSelect, onPan, onZoom, onPick }) {
+export function listen(plot, { pans, scrolls, onHover, onLeave, onBrush, onSelect, onPan, onZoom, onPick }) {
   const shareOf = (event) => Math.min(Math.max((event.clientX - plot.getBoundingClientRect().left - plot.clientLeft) / plot.clientWidth, 0), 1);
   let drag = null;
 
@@ -30,11 +30,13 @@ export function listen(plot, { pans, onHover, onLeave, onBrush, onSelect, onPan,
   });
   plot.addEventListener("pointerleave", onLeave);
   plot.addEventListener("wheel", (event) => {
-    event.preventDefault();
     onLeave();
     const { deltaX, deltaY } = event;
-    if (event.shiftKey || Math.abs(deltaX) > Math.abs(deltaY)) onPan((deltaX || deltaY) / plot.clientWidth);
+    const isSideways = event.shiftKey || Math.abs(deltaX) > Math.abs(deltaY);
+    if (!isSideways && !event.ctrlKey && !event.metaKey && scrolls()) return;
+    event.preventDefault();
+    if (isSideways) onPan((deltaX || deltaY) / plot.clientWidth);
     // A pinch arrives as a wheel with Ctrl, in much smaller steps.
-    else onZoom(Math.exp(Math.min(Math.max(deltaY * (event.ctrlKey ? 0.012 : 0.003), -1), 1)), shareOf(event));
+    else onZoom(Math.exp(Math.min(Math.max(deltaY * (event.ctrlKey && Math.abs(deltaY) < 50 ? 0.012 : 0.003), -1), 1)), shareOf(event));
   }, { passive: false });
 }

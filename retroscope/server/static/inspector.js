@@ -1,163 +1,130 @@
-// The global state at one instant, and stepping from cut to cut.
+// The State panel: the global state at the page's instant, and stepping from cut to cut.
 
 import { ask } from "./api.js";
 import { warn } from "./caveats.js";
-import { $, element, fill, latestOnly } from "./dom.js";
+import { $, changes, element, fill, latestOnly } from "./dom.js";
+import { momentQuestion, subjectOf } from "./questions.js";
+import { state, update } from "./state.js";
+import { StateTables } from "./state-tables.js";
 import { keyChip } from "./table.js";
 import { count, printable, showValue } from "./text.js";
-import { about, formatTime, parseTime } from "./time.js";
+import { about, parseTime } from "./time.js";
 import { accountOf, witnessOf } from "./witness.js";
 
 const MOST_WAITING_STEPS = 3;
-const inOrder = (a, b) => (a > b) - (a < b);
+
+const badge = (text, tone) => element("span.badge", { "data-tone": tone }, text);
+const remark = (text) => element("span.muted", {}, text);
+const line = (...parts) => element("p.facts", {}, parts);
 
 export class Inspector {
-  time = null;
+  /** Resolves to the server's account of the page's instant, unless that failed or another was asked for. */
+  moment = Promise.resolve(null);
   #panel = $("#state");
   #body = $("#state .body");
   #next = latestOnly();
-  #subject = null;
   #steps = [];
+  #isNewQuestion = changes();
+  #isNewSubject = changes();
 
-  /** `onWitness` is told of the witness that is shown, or null, and `onZoom` of one that the user wants to see. */
-  constructor({ onMove, onKey, onWitness, onZoom }) {
-    Object.assign(this, { onMove, onKey, onWitness, onZoom });
+  /** `onStep` is told of the time that a step has reached, and `onZoom` of a witness that the user wants to see. */
+  constructor({ onStep, onKey, onZoom }) {
+    Object.assign(this, { onStep, onKey, onZoom });
     $("#back").onclick = () => this.step("back");
     $("#forward").onclick = () => this.step("forward");
-    this.show(null);
   }
 
-  /** Set the {query, key} to inspect, or null. */
-  follow(subject) {
-    this.#subject = subject;
-    return this.show(subject && this.time);
-  }
-
-  /** Resolves to the server's account of that instant, unless it failed or another was asked for. */
-  async show(time) {
+  render() {
+    const question = momentQuestion(state);
+    $("#instant").textContent = question?.time ?? "";
+    $("#back").disabled = $("#forward").disabled = !question;
+    if (!this.#isNewQuestion(question)) return;
     this.#steps = [];
-    this.#place(time);
-    this.onWitness(null);
-    if (time !== null && this.#subject) return this.#load("stay");
-    this.#next();
-    this.#panel.ariaBusy = false;
     warn("state", []);
+    update({ witness: null, ...(!question && { causesAt: [] }) });
+    const isNewSubject = this.#isNewSubject(question && subjectOf(state));
+    if (question) {
+      // The old values stay, faded, so that the panel does not jump. Their verdict does not.
+      if (isNewSubject) fill(this.#body, line());
+      fill(this.#body.firstChild, remark("Searching"));
+      this.moment = this.#load("stay");
+      return;
+    }
+    this.#next();
+    [this.moment, this.#panel.ariaBusy] = [Promise.resolve(null), false];
     const keys = [element("kbd", {}, "←"), " and ", element("kbd", {}, "→")];
     fill(this.#body, element("p.empty", {}, "Click the timeline or a row to see every node's state then.", element("br"), keys, " step cut by cut."));
   }
 
   /** Steps wait their turn, so that quick presses each move one cut. */
   step(move) {
-    if (this.time === null) return;
-    if (this.#panel.ariaBusy !== "true") this.#load(move);
+    if (!momentQuestion(state)) return;
+    if (this.#panel.ariaBusy !== "true") this.moment = this.#load(move);
     else if (this.#steps.length < MOST_WAITING_STEPS) this.#steps.push(move);
-  }
-
-  #place(time, hasStepped = false) {
-    this.time = time;
-    $("#instant").textContent = time === null ? "" : formatTime(time);
-    $("#back").disabled = $("#forward").disabled = time === null;
-    this.onMove(time, hasStepped);
   }
 
   async #load(move) {
     const signal = this.#next();
     this.#panel.ariaBusy = true;
-    let moment;
+    let moment = null;
     try {
-      moment = await ask("api/console/moment", { ...this.#subject, time: formatTime(this.time), move }, signal);
-      this.#place(parseTime(moment.time), moment.moved);
-      warn("state", moment.warnings);
-      fill(this.#body, this.#facts(moment, move), moment.witness ? this.#witnessed(moment) : this.#tables(moment));
+      moment = await ask("api/console/moment", { ...momentQuestion(state), move }, signal);
+      this.#show(moment, move);
     } catch (error) {
-      if (signal.aborted) return;
+      if (signal.aborted) return null;
       warn("state", []);
       fill(this.#body, element("p.empty.error", {}, printable(error.message)));
+      update({ witness: null, causesAt: [] });
     }
-    this.onWitness(moment ? witnessOf(moment) : null);
     this.#panel.ariaBusy = false;
-    if (this.#steps.length) this.#load(this.#steps.shift());
+    if (this.#steps.length) this.step(this.#steps.shift());
     return moment;
   }
 
-  #facts({ cut, moved, matched, items, keys, key_count, warnings, is_possibly }, move) {
-    const badge = (text, tone) => element("span.badge", { "data-tone": tone }, text);
-    const remark = (text) => element("span.muted", {}, text);
-    const since = cut && this.time - parseTime(cut);
+  #show(moment, move) {
+    const [at, tables] = [parseTime(moment.time), new StateTables(moment, state, this.onKey)];
+    const rest = moment.hidden_variables > 0 && element("p.empty", {}, `Not shown: ${count(moment.hidden_variables, "more variable")}.`);
+    warn("state", moment.problem ? [moment.problem, ...moment.warnings] : moment.warnings);
+    fill(this.#body, this.#facts(moment, move), moment.witness ? this.#witnessed(moment, tables) : tables.of(moment.variables), rest);
+    if (move === "stay") this.#body.scrollTop = 0;
+    this.#isNewQuestion(momentQuestion({ ...state, at })); // this is its answer already
+    update({ at, witness: witnessOf(moment), causesAt: [...new Set(moment.why.map(({ node }) => node))] });
+    if (moment.moved) this.onStep(at);
+  }
+
+  #facts({ time, cut, moved, matched, items, keys, key_count, warnings, problem, is_possibly }, move) {
+    const since = cut && parseTime(time) - parseTime(cut);
     const verdict = matched ? badge("Match", "match") : matched === false && badge("No match", warnings.length ? "none" : "good");
-    const shown = ({ name, value, problem }) =>
-      element(`code.${problem ? "error" : ""}`, {}, `${printable(name)} = `, element("b", {}, problem ? printable(problem) : showValue(value)));
-    const facts = [
-      warnings.length > 0 && badge("Incomplete", "missing"),
-      verdict,
-      ...items.map(shown),
-      cut ? since > 0n && remark(`${about(since)} after the last cut`) : remark("Before the first cut"),
-      move !== "stay" && !moved && remark(`There is no ${move === "back" ? "earlier" : "later"} cut`),
-    ].filter(Boolean);
+    const shown = (item) => element(`code.${item.problem ? "error" : ""}`, {}, `${printable(item.name)} = `, element("b", {}, item.problem ? printable(item.problem) : showValue(item.value)));
     return [
-      facts.length > 0 && element("p.facts", {}, facts),
-      key_count > 0 && element("p.facts", {}, remark(count(key_count, "matching key")), keys.map((key) => keyChip(key, this.onKey))),
-      key_count > 0 && is_possibly && element("p.facts", {}, remark("Pick a key to see its witness. These values are in the order of the stamps.")),
+      line(
+        problem && badge("Failed", "missing"),
+        warnings.length > 0 && badge("Incomplete", "missing"),
+        verdict,
+        state.key !== null && state.asked.is_per_key === false && (verdict || items.length > 0) && remark("over all keys, as there is no PER KEY"),
+        items.map(shown),
+        cut ? since > 0n && remark(`${about(since)} after the last cut`) : remark("Before the first cut"),
+        move !== "stay" && !moved && remark(`There is no ${move === "back" ? "earlier" : "later"} cut`),
+      ),
+      key_count > 0 && line(remark(count(key_count, "matching key")), keys.map((key) => keyChip(key, this.onKey))),
+      key_count > 0 && is_possibly && line(remark("Pick a key to see its witness. These values are in the order of the stamps.")),
     ];
   }
 
   /** The witness's values, and below them what the stamps say, where nothing is a cause. */
-  #witnessed(moment) {
+  #witnessed(moment, tables) {
     const { witness } = moment;
     const isPlain = witness.left_out === null;
     const zoom = element("button", { title: "Fit the timeline to the witness", onclick: () => this.onZoom(witnessOf(moment)) }, "Zoom");
     const others = moment.variables.filter(({ is_named }) => !isPlain || !is_named);
     return [
       element("section.witness", {},
-        element("p.facts", {}, element("b", {}, "Witness"), element("span.muted", {}, "a possible state"), zoom),
+        line(element("b", {}, "Witness"), remark("a possible state"), zoom),
         element("p.facts.account", {}, accountOf(witness)),
-        this.#tables({ ...moment, variables: witness.variables, hidden_variables: 0 }, witness)),
+        tables.of(witness.variables, { times: new Map(witness.nodes.map(({ node, time }) => [node, time])) })),
       others.length > 0 && element("section.stamps", {},
-        element("p.facts", {}, element("b", {}, isPlain ? "Other variables" : "In the order of the stamps")),
-        this.#tables({ ...moment, variables: others, why: [] })),
+        line(element("b", {}, isPlain ? "Other variables" : "In the order of the stamps")),
+        tables.of(others, { hasCauses: false })),
     ];
-  }
-
-  /** Variables with one value on each node share a table. Each of the others lists its keys. A witness adds each node's time. */
-  #tables(moment, witness = null) {
-    const hasKeys = ({ values }) => this.#subject.key === null && values.some(({ key }) => key !== null);
-    const isShared = (name) => moment.variables.filter((variable) => variable.name === name).length > 1;
-    const heading = ({ log, name, is_named }) => element(`th.${is_named ? "named" : ""}`, { title: printable(name) }, printable(isShared(name) ? `${log}.${name}` : name));
-    const table = (head, rows) => rows.length > 0 && element("table", {}, element("thead", {}, element("tr", {}, head)), element("tbody", {}, rows));
-    const nodeHeading = (node) => element("th", { title: printable(node) }, printable(node));
-    const plain = moment.variables.filter((variable) => !hasKeys(variable));
-    const times = new Map(witness?.nodes.map(({ node, time }) => [node, time]));
-    // Of many nodes, those that make a witness match must not be hard to find.
-    const causes = new Set(witness && moment.why.map(({ node }) => node));
-    const nodes = [...new Set([...times.keys(), ...plain.flatMap(({ values }) => values.map(({ node }) => node))])];
-    nodes.sort((a, b) => causes.has(b) - causes.has(a) || inOrder(a, b));
-    const timeOf = (node) => witness && element("td.whole", { title: times.get(node) }, times.get(node).replace(moment.time.slice(0, 11), "").slice(0, -1));
-    const rowOf = (node) => plain.map((variable) => this.#cell(moment, variable, variable.values.findLast((value) => value.node === node)));
-    const left = [
-      ...moment.variables.filter(({ hidden }) => hidden).map(({ name, hidden }) => `${count(hidden, "older value")} of ${printable(name)}`),
-      ...(moment.hidden_variables ? [count(moment.hidden_variables, "more variable")] : []),
-    ];
-    return [
-      table([element("th", {}, "node"), witness && element("th", {}, "last write"), plain.map(heading)], nodes.map((node) => element("tr", {}, nodeHeading(node), timeOf(node), rowOf(node)))),
-      moment.variables.filter(hasKeys).map((variable) => table(
-        [element("th", {}, "node"), element("th", {}, "key"), heading(variable)],
-        variable.values.toSorted((a, b) => inOrder(a.key ?? "", b.key ?? "") || inOrder(a.node, b.node)).map((value) => {
-          const key = element("td", {}, value.key !== null && keyChip(value.key, this.onKey));
-          return element("tr", {}, nodeHeading(value.node), key, this.#cell(moment, variable, value));
-        }),
-      )),
-      left.length > 0 && element("p.empty", {}, `Not shown: ${left.join(", ")}.`),
-    ];
-  }
-
-  #cell({ cut, why }, variable, standing) {
-    if (!standing) return element("td", {}, element("span", {}, "·"), element("small"));
-    const { node, key, value, written } = standing;
-    const isCause = why.some((cause) => cause.variable === variable.name && cause.node === node && cause.key === key);
-    const age = this.time - parseTime(written);
-    const text = showValue(value);
-    const marks = [written === cut && "changed", isCause && "cause", text.length <= 24 && "whole"].filter(Boolean).join(".");
-    const title = `written at ${written}${isCause ? "; it makes the condition true" : ""}`;
-    return element(`td.${marks}`, { title }, element("span", {}, text), element("small", {}, age ? about(age) : "now"));
   }
 }

@@ -1,7 +1,7 @@
 // Draws a scene on the two canvases. A scene that was fetched for another view is stretched to this one.
 
 import { element } from "./dom.js";
-import { AXIS_HEIGHT, STRIP_HEIGHT } from "./scene.js";
+import { AXIS_HEIGHT, HEAT_LEVELS, STRIP_HEIGHT } from "./scene.js";
 import { printable } from "./text.js";
 import { ticks } from "./time.js";
 
@@ -17,7 +17,7 @@ export function readTheme() {
     probe.style.color = `var(--${name})`;
     return getComputedStyle(probe).color;
   };
-  const theme = Object.fromEntries(["card", "raised", "line", "grid", "text", "muted", "match", "missing"].map((name) => [name, resolve(name)]));
+  const theme = Object.fromEntries(["card", "raised", "line", "grid", "text", "muted", "match", "missing", "above", "below"].map((name) => [name, resolve(name)]));
   theme.series = Array.from({ length: SERIES }, (_, at) => resolve(`series-${at}`));
   theme.font = `11px ${getComputedStyle(probe).getPropertyValue("--mono")}`;
   probe.remove();
@@ -175,6 +175,21 @@ class Painter {
 
   writes({ top, height, data }, colour) {
     for (const bucket of data.at) this.box(colour, 0.7, this.bucketX(bucket), top + 8, this.bucketX(bucket) + 1.5, height - 16);
+  }
+
+  /** Weaker levels are drawn first, since a row is at least THINNEST high and may then cover its neighbour. */
+  heatMap({ top, height, rows }) {
+    const runs = rows.flatMap(({ levels }, row) => {
+      const starts = [...levels.keys()].filter((at) => levels[at] !== levels[at - 1]);
+      return starts.map((from, at) => ({ row, from, to: starts[at + 1] ?? levels.length, level: levels[from] })).filter(({ level }) => level);
+    });
+    const rowHeight = (height - THINNEST) / rows.length;
+    for (const { row, from, to, level } of runs.sort((a, b) => Math.abs(a.level) - Math.abs(b.level))) {
+      const strength = Math.abs(level) / HEAT_LEVELS;
+      const [left, tall] = [Math.round(this.bucketX(from)), Math.max(Math.round(rowHeight), THINNEST) + Math.round(3 * strength ** 2)];
+      const right = Math.max(Math.round(this.bucketX(to)), left + THINNEST);
+      this.box(this.theme[level < 0 ? "below" : "above"], strength ** 1.2, left, Math.min(Math.round(top + row * rowHeight), top + height - tall), right, tall);
+    }
   }
 
   arrows() {

@@ -1,155 +1,82 @@
-// Runs a query, stored or live, and says what its rows amount to.
+// The Rows panel: it keeps an answer to the page's question, and shows it.
 
-import { watch } from "./api.js";
+import { LiveAnswer, StoredAnswer } from "./answers.js";
 import { warn } from "./caveats.js";
-import { $, element, fill, latestOnly } from "./dom.js";
-import { streamRows } from "./rows.js";
+import { $, changes, element, fill } from "./dom.js";
+import { liveShape, onTime, rowsQuestion } from "./questions.js";
+import { causesOf, state, update } from "./state.js";
 import { Table } from "./table.js";
-import { count, grouped } from "./text.js";
-import { about, MILLISECOND, parseTime } from "./time.js";
+import { printable } from "./text.js";
+import { floorTo, greatest, least, MILLISECOND } from "./time.js";
+import { verdictOf } from "./verdict.js";
+import { spanOf } from "./viewport.js";
 
-const MOST_ROWS = 500;
-const MOST_REVISIONS = 3;
-const RETRY_MS = 2000;
+const SETTLE_MS = 200;
+const LONGEST_JUDGED_MS = 10n ** 12n;
 
 export class Results {
-  #next = latestOnly();
+  answer = null;
   #table;
-  #shown = null;
+  #timer = 0;
+  #isPressed = false;
+  #isNewQuestion = changes();
+  #areNewNotes = changes();
 
   constructor({ onRow, onKey, onError }) {
     this.#table = new Table({ onRow, onKey });
     this.onError = onError;
-    $("#cancel").onclick = () => {
-      this.#next();
-      this.#fail("Cancelled", "the query was cancelled before it had searched all of its range");
+    $("#cancel").onclick = () => this.answer.cancel();
+    // Live rows move and are drawn anew, so they hold still from the press of a click to its release.
+    $("#results tbody").onpointerdown = () => {
+      this.#isPressed = Boolean(this.answer?.question.isLive);
     };
+    for (const type of ["pointerup", "pointercancel", "contextmenu"]) addEventListener(type, () => setTimeout(() => this.#release()));
   }
 
-  /** Stop any query, and forget its answer. */
-  clear() {
-    const signal = this.#next();
-    this.#empty();
-    this.#busy(false);
-    this.#verdict(null);
-    warn("results", []);
-    return signal;
-  }
-
-  async run(query, { hasCondition, scope }) {
-    const signal = this.clear();
-    const began = performance.now();
-    this.#busy(true);
-    this.#verdict("Searching");
-    let isExplain = false;
-    try {
-      for await (const message of streamRows({ query, max_rows: MOST_ROWS }, signal)) {
-        if (message.type === "head") {
-          this.#show({ query, columns: message.columns, nodes: message.nodes });
-          isExplain = message.is_explain;
-        } else if (message.type === "rows") this.#show({ rows: [...this.#shown.rows, ...message.rows] });
-        else if (message.type === "progress") $("#progress").value = Number(message.done) / Number(message.total);
-        else if (message.type === "end") {
-          this.#busy(false);
-          this.#show({ total: message.row_count });
-          if (isExplain) return this.#verdict("Plan");
-          const elapsed = about(BigInt(Math.ceil(performance.now() - began)) * MILLISECOND);
-          this.#conclude(message, message.matched, hasCondition, `${scope} in ${elapsed}${message.stopped_early ? ", up to the LIMIT" : ""}`);
-        }
-      }
-    } catch (error) {
-      if (signal.aborted) return;
-      this.#fail("Failed", `the query failed: ${error.message}`);
-      this.onError(error);
-    }
-  }
-
-  /** Follow a query until another begins. A lost connection shows, and is tried again. */
-  async follow(query, { hasCondition, onWatermark }) {
-    const signal = this.clear();
-    this.#verdict("Connecting");
-    while (!signal.aborted) {
-      try {
-        let isFirst = true;
-        for await (const update of watch(query, signal)) {
-          if (isFirst) this.#empty();
-          isFirst = false;
-          this.#update(update, hasCondition);
-          onWatermark(parseTime(update.watermark));
-        }
-        return;
-      } catch (error) {
-        if (signal.aborted) return;
-        this.#fail("Not live", `the live query has stopped: ${error.message}`);
-        if (error.line) return this.onError(error);
-        await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
-      }
-    }
-  }
-
-  #update(update, hasCondition) {
-    const { columns, nodes, revision, rows, watermark } = update;
-    if (columns.length) this.#show({ columns, nodes, isNewestFirst: true });
-    if (revision) this.#revise(revision);
-    this.#prepend(rows);
-    const reach = update.finished ? "; finished" : watermark ? `, up to ${watermark.slice(11, 23)}` : "; no node is reporting";
-    this.#conclude(update, this.#shown.rows.some((row) => !this.#shown.retracted.has(row)), hasCondition, reach, !update.finished);
-  }
-
-  #show(change) {
-    this.#table.show(Object.assign(this.#shown, change));
-  }
-
-  #identity(row) {
-    return JSON.stringify([row[this.#shown.columns[0].name], row.key]);
-  }
-
-  #prepend(rows) {
-    const byIdentity = new Map([...this.#shown.rows.toReversed(), ...rows].map((row) => [this.#identity(row), row]));
-    this.#show({ rows: [...byIdentity.values()].slice(-MOST_ROWS).reverse() });
-  }
-
-  #revise({ start, end, added, retracted, added_count, retracted_count }) {
-    const gone = new Set(retracted.map((row) => this.#identity(row)));
-    for (const row of this.#shown.rows) if (gone.has(this.#identity(row))) this.#shown.retracted.add(row);
-    this.#prepend(added);
-    const change = `${count(added_count, "row")} added and ${grouped(retracted_count)} retracted`;
-    $("#revisions").prepend(element("li", {}, `Late events changed the answer from ${start} to ${end}: ${change}.`));
-    $("#revisions").children[MOST_REVISIONS]?.remove();
-  }
-
-  #conclude({ complete, warnings, cuts_examined, cuts_matched }, matched, hasCondition, suffix, isLive = false) {
-    const examined = count(cuts_examined, "cut");
-    $("#totals").textContent = `${hasCondition ? `${grouped(cuts_matched)} of ` : ""}${examined}${suffix}`;
-    warn("results", complete || warnings.length ? warnings : ["the server gave no reason"]);
-    if (!complete) this.#verdict(matched && hasCondition ? "Match, incomplete" : "Incomplete", "missing");
-    else if (!cuts_examined) this.#verdict("No cuts");
-    else if (!hasCondition) this.#verdict("Complete");
-    else this.#verdict(matched ? "Match" : "No match", matched ? "match" : "good");
-    let note = cuts_examined ? `No row from ${examined}${isLive ? " so far" : ""}.` : "Nothing was written in this range.";
-    if (!complete) note = "No row was found, but that proves nothing: some of the data is missing.";
-    $("#rows-note").textContent = this.#shown.rows.length ? "" : note;
-  }
-
-  #fail(verdict, reason) {
-    this.#busy(false);
-    this.#verdict(verdict, "missing");
-    $("#rows-note").textContent = "";
-    warn("results", [reason]);
-  }
-
-  #empty() {
-    this.#shown = { rows: [], retracted: new Set() };
-    this.#table.show(null);
-    for (const place of ["#totals", "#rows-note", "#revisions"]) fill($(place));
-  }
-
-  #busy(isBusy) {
-    $("#progress").hidden = $("#cancel").hidden = !isBusy;
-    $("#progress").removeAttribute("value");
-  }
-
-  #verdict(text, tone = "none") {
+  render() {
+    const question = rowsQuestion(state);
+    if (this.#isNewQuestion(question)) this.#ask(question);
+    if (state.held) this.answer?.stop();
+    const { answer } = this;
+    const { text = "", tone = "none", totals = "", note = "", warnings = [] } = verdictOf(state, answer);
     Object.assign($("#verdict"), { hidden: !text, textContent: text }).dataset.tone = tone;
+    Object.assign($("#totals"), { textContent: totals, title: totals });
+    $("#rows-note").textContent = answer?.rows.length ? "" : note;
+    $("#live").dataset.tone = answer?.phase === "live" ? "good" : ["lost", "failed"].includes(answer?.phase) ? "missing" : "none";
+    $("#progress").hidden = $("#cancel").hidden = answer?.phase !== "searching";
+    if (answer?.progress) $("#progress").value = answer.progress;
+    else $("#progress").removeAttribute("value");
+    warn("results", warnings);
+    const notes = answer?.notes ?? [];
+    if (this.#areNewNotes(notes)) fill($("#revisions"), notes.map((each) => element("li", {}, printable(each))));
+    if (!this.#isPressed) this.#table.show(answer?.columns.length ? this.#shown(answer) : null);
+  }
+
+  #release() {
+    if (!this.#isPressed) return;
+    this.#isPressed = false;
+    this.render();
+  }
+
+  #shown({ question, columns, nodes, rows, retracted, totals, range }) {
+    const query = question.isLive ? range && `${state.asked.head} ${onTime(range)} ${liveShape(state.asked)}` : question.query;
+    return { query, columns, nodes, rows, retracted, total: totals?.row_count ?? null, causes: causesOf(state), isNewestFirst: Boolean(question.isLive) };
+  }
+
+  #ask(question) {
+    // While a range is being dragged, only the last of its questions is sent.
+    const delayMs = question?.isInView && this.answer?.question.run === question.run ? SETTLE_MS : 0;
+    this.answer?.stop();
+    clearTimeout(this.#timer);
+    const answer = question && new (question.isLive ? LiveAnswer : StoredAnswer)(question, () => this.#changed(answer));
+    const judgedMs = () => Number(least(greatest(spanOf(state.view) / MILLISECOND, 1n), LONGEST_JUDGED_MS));
+    this.answer = answer;
+    if (answer) this.#timer = setTimeout(() => answer.fetch(judgedMs), delayMs);
+  }
+
+  #changed(answer) {
+    if (answer !== this.answer) return;
+    if (answer.phase === "failed" && answer.error.line) this.onError(answer.error);
+    update({ watermark: answer.range ? floorTo(answer.range.end, MILLISECOND) : null });
   }
 }

@@ -3,6 +3,8 @@
 import { stream } from "./api.js";
 
 export const MOST_NODE_COLUMNS = 12;
+/** Marks a live row that will not change. If it is an episode with no end, that end is not known. */
+export const IS_FINAL = Symbol("is final");
 
 /** Like `stream`. With too many nodes to show them all, each row also says in `why` which of them made it match. */
 export async function* streamRows(request, signal) {

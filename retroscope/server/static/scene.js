@@ -4,7 +4,9 @@ import { parseTime } from "./time.js";
 
 export const AXIS_HEIGHT = 26;
 export const STRIP_HEIGHT = 20;
+export const HEAT_LEVELS = 9;
 const FEWEST_PIXELS = 26;
+const HEAT_MAP_PIXELS = { all: 144, most: 96, fewest: 40 };
 
 /** JSON spells the infinities as text. */
 export const numeric = (value) => (typeof value === "string" ? Number(value) : value);
@@ -44,7 +46,11 @@ export function sceneOf(summary, roomPixels) {
     height: Math.max(FEWEST_PIXELS, Math.min(room, quantity.kind === "numbers" ? 90 : 32)),
   });
   const lanes = nodes.map((node, at) => ({ node, tracks: variables.map((variable, colour) => trackOf(variable, at, colour)) }));
-  if (items.length) lanes.unshift({ node: null, tracks: items.map((item) => trackOf(item, 0, null)) });
+  const mapped = variables.filter(({ heat_map }) => heat_map);
+  const height = Math.max(Math.min(Math.floor(HEAT_MAP_PIXELS.all / mapped.length), HEAT_MAP_PIXELS.most), HEAT_MAP_PIXELS.fewest);
+  const maps = mapped.map(({ name, heat_map }) => ({ ...heat_map, name, kind: "heatMap", colour: null, height }));
+  if (maps.length) lanes.unshift({ node: null, title: "fleet", tracks: maps });
+  if (items.length) lanes.unshift({ node: null, title: "query", tracks: items.map((item) => trackOf(item, 0, null)) });
   let top = 0;
   for (const lane of lanes) {
     lane.top = top;
@@ -67,11 +73,11 @@ export function sceneOf(summary, roomPixels) {
   };
 }
 
-/** Return the {low, high} that a track had in a bucket, and the value `standing` as the bucket began. */
+/** Return each value that a track is known to have had in a bucket: the one that stood as it began, and those written. */
 export function valuesIn({ data }, bucket) {
   const at = data.at.findLastIndex((each) => each <= bucket);
   const isWritten = data.at[at] === bucket;
   const previous = isWritten ? at - 1 : at;
   const standing = previous < 0 ? data.before : data.last[previous];
-  return isWritten ? { isWritten, standing, low: data.low[at], high: data.high[at] } : { isWritten, standing, low: standing, high: standing };
+  return { isWritten, values: [...new Set(isWritten ? [standing, data.low[at], data.high[at], data.last[at]] : [standing])] };
 }

@@ -1,88 +1,79 @@
-// Monitors, node health, variables and examples, kept fresh.
+// Monitors, node health, variables and examples.
 
-import { ask } from "./api.js";
-import { $, element, fill, say } from "./dom.js";
+import { $, changes, element, fill, say } from "./dom.js";
 import { examples, plainQuery } from "./examples.js";
-import { compact, count, printable, size } from "./text.js";
+import { monitorEntries, nodeEntry, URGENCY } from "./health.js";
+import { byName, shortNames } from "./names.js";
+import { causesOf } from "./state.js";
+import { compact, grouped, printable, size } from "./text.js";
+import { parseTime } from "./time.js";
 
-const EVERY_MS = 2000;
-const MOST_ENTRIES = 200;
-const URGENCY = ["match", "missing", "good", "none"];
-const ROUTINE_GAPS = ["edges", "pending", "stopped", "unread"];
+const MOST_ENTRIES = 1000;
+
+const urgencyOf = ({ tone }) => URGENCY[tone];
 
 export class Sidebar {
-  #shown = new Map();
+  #isNew = { "#monitors": changes(), "#nodes": changes(), "#variables": changes(), "#examples": changes() };
 
-  constructor({ onQuery, onCatalog }) {
-    Object.assign(this, { onQuery, onCatalog });
+  constructor({ onQuery, onMonitor, onPin }) {
+    Object.assign(this, { onQuery, onMonitor, onPin });
   }
 
-  /** Resolve after the first attempt, and go on for as long as the page is open. */
-  async refresh() {
-    try {
-      const [catalog, monitors] = await Promise.all([ask("api/catalog"), ask("api/monitors")]);
-      say($("#offline"), null);
-      this.onCatalog(catalog);
-      this.#show(catalog, monitors);
-    } catch (error) {
-      say($("#offline"), `Out of date: ${printable(error.message)}`);
-    }
-    const again = () => (document.hidden ? setTimeout(again, EVERY_MS) : this.refresh());
-    setTimeout(again, EVERY_MS);
-  }
-
-  #show(catalog, monitors) {
+  render(state) {
+    say($("#offline"), state.offline && `Out of date: ${printable(state.offline)}`);
+    if (!state.overview) return;
+    const { catalog, monitors } = state.overview;
+    // With no word from the server, nothing is known to be well.
+    const doubted = (entry) => (state.offline && entry.tone === "good" ? { ...entry, tone: "none", detail: "unknown" } : entry);
     $("#monitors").hidden = !monitors.length;
-    this.#list("#monitors", byUrgency(monitors.map(monitorEntry)));
-    this.#list("#nodes", byUrgency(catalog.nodes.map((node) => nodeEntry(node, catalog.gaps))));
+    this.#list("#monitors", monitors.map(monitorEntries).sort(([a], [b]) => urgencyOf(a) - urgencyOf(b)).flat().map(doubted));
+    this.#list("#nodes", this.#nodes(state).map(doubted));
     this.#list("#variables", catalog.logs.flatMap((log) => [
       { name: log.name, kind: "log" },
       ...log.variables.map((variable) => ({
         name: variable.name,
         detail: `${variable.keyed ? "keyed " : ""}${variable.types.length > 1 ? "mixed" : (variable.types[0] ?? "")}`,
-        query: plainQuery({ ...variable, log: log.name }),
+        action: { query: plainQuery({ ...variable, log: log.name }) },
       })),
     ]));
-    this.#list("#examples", examples(catalog).map(({ title, query }) => ({ name: title, query, hint: query })));
+    this.#list("#examples", examples(catalog).map(({ title, query }) => ({ name: title, action: { query }, hint: query })));
     $("#store").textContent = `${compact(catalog.events)} events, ${size(catalog.bytes)}`;
+  }
+
+  #nodes(state) {
+    const { overview: { catalog, now }, asked, view, pinned } = state;
+    const [gaps, labels, causes] = [Map.groupBy(catalog.gaps, ({ node }) => node), shortNames(catalog.nodes.map(({ name }) => name)), causesOf(state)];
+    const range = asked ? view : { start: parseTime(now), end: parseTime(now) };
+    const entries = catalog.nodes.map((node) => nodeEntry(node, gaps.get(node.name) ?? [], range));
+    const states = Map.groupBy(entries, (entry) => entry.state ?? "retired");
+    $("#nodes h2 span").textContent = state.offline ? "" : [...states].filter(([name]) => name).map(([name, each]) => `${grouped(each.length)} ${name}`).join(", ");
+    const rank = ({ name }) => 2 * causes.includes(name) + pinned.includes(name);
+    return entries
+      .sort((a, b) => rank(b) - rank(a) || urgencyOf(a) - urgencyOf(b) || byName(a.name, b.name))
+      .map((entry) => ({ ...entry, name: labels.get(entry.name), isPinned: pinned.includes(entry.name), action: { pin: entry.name } }));
   }
 
   #list(section, entries) {
     // Rebuilding a list that is the same would take the focus from it.
-    const content = JSON.stringify(entries);
-    if (this.#shown.get(section) === content) return;
-    this.#shown.set(section, content);
-    const rest = entries.length > MOST_ENTRIES ? `and ${entries.length - MOST_ENTRIES} more` : !entries.length && "None yet";
+    if (!this.#isNew[section](entries)) return;
+    const rest = entries.length > MOST_ENTRIES ? `and ${grouped(entries.length - MOST_ENTRIES)} more` : !entries.length && "None yet";
     fill($(`${section} > div`), entries.slice(0, MOST_ENTRIES).map((entry) => this.#entry(entry)), rest && element("p.entry.muted", {}, rest));
   }
 
-  #entry({ name, detail = "", hint = name, kind = "", tone, query }) {
+  #entry({ name, detail = "", hint = name, kind = "", tone, action, isPinned }) {
     const properties = {
       title: hint.split("\n").map(printable).join("\n"),
       ...(tone && { "data-tone": tone }),
-      ...(query && { onclick: () => this.onQuery(query) }),
+      ...(isPinned !== undefined && { "aria-pressed": isPinned }),
+      ...(action && { onclick: () => this.#act(action) }),
     };
     const parts = [element("span.name", {}, printable(name)), element("span.detail", {}, detail)];
-    return element(`${query ? "button" : "div"}.entry.${kind}`, properties, parts);
+    return element(`${action ? "button" : "div"}.entry.${kind}`, properties, parts);
   }
-}
 
-const byUrgency = (entries) => entries.sort((a, b) => URGENCY.indexOf(a.tone) - URGENCY.indexOf(b.tone));
-
-function monitorEntry({ name, description, query, violated, complete, episodes, warnings = [] }) {
-  const [tone, detail] = violated ? ["match", "violated"] : complete ? ["good", "ok"] : ["missing", "incomplete"];
-  const hint = [name, description, count(episodes, "episode"), ...warnings].filter(Boolean).join("\n");
-  return { name, tone, detail: violated && !complete ? "violated, incomplete" : detail, query, hint };
-}
-
-function nodeEntry({ name, runs, retired }, gaps) {
-  if (retired) return { name, tone: "none", detail: "retired", hint: `${name}\nretired ${retired}` };
-  const state = runs.some((run) => run.state === "live") ? "live" : (runs.at(-1)?.state ?? "");
-  const losses = gaps.filter((gap) => gap.node === name && !ROUTINE_GAPS.includes(gap.cause));
-  const tone = state === "silent" || losses.length ? "missing" : state === "live" ? "good" : "none";
-  const detail = state === "silent" || !losses.length ? state : [state, count(losses.length, "gap")].filter(Boolean).join(", ");
-  const seen = state !== "live" && runs.length ? [`last seen ${runs.at(-1).last_seen}`] : [];
-  const late = runs.reduce((sum, run) => sum + run.late_events, 0);
-  const hint = [name, `${count(runs.length, "run")}, ${count(late, "late event")}`, ...seen, ...losses.slice(-5).map((gap) => gap.description)];
-  return { name, tone, detail, hint: hint.join("\n") };
+  #act({ pin, query, monitor, choice }) {
+    if (pin !== undefined) return this.onPin(pin);
+    $("#ask").scrollIntoView(); // in a narrow window the sidebar is below the answer
+    return query ? this.onQuery(query) : this.onMonitor(monitor, choice);
+  }
 }

@@ -4,7 +4,7 @@ import { fleetCell, valueCell } from "./cells.js";
 import { $, element, fill, say } from "./dom.js";
 import { Download } from "./download.js";
 import { byName, shortNames } from "./names.js";
-import { MOST_NODE_COLUMNS } from "./rows.js";
+import { IS_FINAL, MOST_NODE_COLUMNS } from "./rows.js";
 import { count, grouped, own, printable, showValue } from "./text.js";
 import { about, formatDuration, parseTime } from "./time.js";
 
@@ -131,7 +131,7 @@ export class Table {
       drawn.classList.toggle("changed", Boolean(before) && showValue(held) !== showValue(earlier));
       return drawn;
     }
-    if (cell.form === "time" && !value) return element("td", {}, cell === cells[0] ? "·" : element("span.open", {}, "still open"));
+    if (cell.form === "time" && !value) return element("td", {}, cell === cells[0] ? "·" : row[IS_FINAL] ? "not known" : element("span.open", {}, "still open"));
     if (cell.form === "time") return element("td", { title: value }, value.replace(`${date}T`, ""));
     if (cell.form === "duration" && value !== null) {
       const whole = typeof value === "bigint" ? value : BigInt(Math.round(value)); // a mean is a float

@@ -1,13 +1,16 @@
-// The timeline: it keeps the visible range, asks the server to summarise it, and has the summary drawn.
+// The timeline: it has the server summarise the page's range, and has the summary drawn.
 
 import { ask } from "./api.js";
 import { warn } from "./caveats.js";
-import { $, element, fill, latestOnly, say } from "./dom.js";
+import { $, changes, element, fill, latestOnly } from "./dom.js";
 import { listen } from "./gestures.js";
+import { Legend } from "./legend.js";
 import { paintLanes, paintRuler, readTheme } from "./paint.js";
-import { AXIS_HEIGHT, STRIP_HEIGHT, sceneOf } from "./scene.js";
-import { compact, count, printable } from "./text.js";
-import { about, formatTime, parseTime, shortTime } from "./time.js";
+import { lanesQuestion, subjectOf } from "./questions.js";
+import { sceneOf } from "./scene.js";
+import { causesOf, state, update } from "./state.js";
+import { printable } from "./text.js";
+import { formatTime, parseTime } from "./time.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
 import { between, holds, panned, rounded, shareAt, spanOf, timeAt, zoomed } from "./viewport.js";
 
@@ -17,196 +20,129 @@ const REACH_PIXELS = 4;
 const MOST_COLOURED_LABELS = 10_000;
 
 export class Timeline {
-  view = null;
   #card = $("#timeline");
   #plots = [$("#ruler .plot"), $("#lanes .plot")];
-  #subject = null;
+  #legend;
   #scene = null;
-  #cursor = null;
-  #witness = null;
-  #owesScroll = false;
+  #drawn = null; // the scene and the witness on the canvases
+  #problem = null;
+  #view = null; // the range that was last asked for
+  #advancedTo = null;
+  #isBusy = false;
   #next = latestOnly();
   #timer = 0;
   #frame = 0;
   #theme = readTheme();
   #colours = new Map();
+  #isNew = { subject: changes(), lanes: changes(), order: changes(), view: changes(), legend: changes(), empty: changes() };
 
-  /** `onView` is told of each move that the user makes, and whether it was a zoom. */
-  constructor({ onView, onPick }) {
-    Object.assign(this, { onView, onPick });
+  /** `onMove` is given each range that the user asks for, and whether it is a zoom. */
+  constructor({ onMove, onPick, onPin }) {
+    Object.assign(this, { onMove, onPick });
+    this.#legend = new Legend({ onPin, onPage: (offset) => update({ offset }) });
     for (const plot of this.#plots) this.#listen(plot);
     new ResizeObserver(() => this.#draw()).observe(this.#plots[1]);
-    $("#range").oninput = (event) => event.target.setCustomValidity("");
-    $("#range").onsubmit = (event) => {
-      event.preventDefault();
-      this.#readRange();
-    };
   }
 
-  /** Set the {query, key} to draw, or null, and the range to draw it in. */
-  follow(subject, view = this.view) {
-    this.#subject = subject;
-    this.#scene = null;
-    this.#next();
-    clearTimeout(this.#timer);
-    this.#card.ariaBusy = false;
-    warn("timeline", []);
-    fill($("#timeline-note"));
-    say($("#timeline-empty"), subject ? null : "Run a query to see its variables on each node.");
-    for (const plot of this.#plots) plot.firstChild.width = 0;
-    if (subject) this.show(view, 0);
-  }
+  render() {
+    const [subject, lanes] = [subjectOf(state), lanesQuestion(state)];
+    const [isNewSubject, areNewLanes] = [this.#isNew.subject(subject), this.#isNew.lanes(lanes)];
+    if (isNewSubject) this.#forget();
+    if (subject && (isNewSubject || areNewLanes || state.view !== this.#view)) this.#ask(state.view, isNewSubject ? 0 : SETTLE_MS);
+    else if (subject) this.#advance();
 
-  show(view, delayMs = SETTLE_MS) {
-    this.#set(view);
-    this.#writeRange();
-    if (!this.#subject) return;
-    const signal = this.#next();
-    this.#card.ariaBusy = true;
-    clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => this.#fetch(signal), delayMs);
-  }
-
-  /** Move on to a later end, unless a summary is still on its way. */
-  advance(end) {
-    if (this.#card.ariaBusy === "true") return;
-    const view = between(end - spanOf(this.view), end);
-    const signal = this.#next();
-    this.#card.ariaBusy = true;
-    this.#fetch(signal, view);
-  }
-
-  move(view, isZoom = false) {
-    this.show(view);
-    this.onView(isZoom);
-  }
-
-  /** Zoom about the cursor if it is in sight. */
-  zoom(factor) {
-    const isSeen = this.#cursor !== null && this.view && holds(this.view, this.#cursor);
-    if (this.view) this.move(zoomed(this.view, factor, isSeen ? shareAt(this.view, this.#cursor) : 0.5), true);
-  }
-
-  pan(share) {
-    if (this.view) this.move(panned(this.view, share));
-  }
-
-  reveal(time) {
-    if (!holds(this.view, time)) this.pan(shareAt(this.view, time) - 0.5);
-  }
-
-  mark(time) {
-    this.#cursor = time;
-    const isSeen = time !== null && this.view && holds(this.view, time);
-    this.#marker("cursor", isSeen ? [shareAt(this.view, time)] : null);
-  }
-
-  /** Draw a witness, or none. */
-  trace(witness) {
-    this.#witness = witness;
-    this.#owesScroll = Boolean(witness);
-    this.#draw();
+    const scene = this.#scene;
+    const isNewDrawing = [this.#isNew.view(state.view), scene !== this.#drawn?.scene, state.witness !== this.#drawn?.witness].includes(true);
+    if (this.#isNew.legend([causesOf(state), state.pinned]) || scene !== this.#drawn?.scene) this.#legend.render(scene, state);
+    this.#sayWhyEmpty();
+    // A new range comes with each move of the pointer, and can wait for the next frame.
+    if (isNewDrawing && this.#isBusy && state.witness === this.#drawn?.witness) this.#frame ||= requestAnimationFrame(() => this.#draw());
+    else if (isNewDrawing) this.#draw();
+    warn("timeline", scene?.warnings ?? []);
+    this.#marker("cursor", state.at !== null && subject && holds(state.view, state.at) ? [shareAt(state.view, state.at)] : null);
+    this.#card.ariaBusy = this.#isBusy || state.isAsking || state.isOpening;
   }
 
   retheme() {
     this.#theme = readTheme();
-    this.#redraw();
+    this.#draw();
   }
 
-  #set(view) {
-    this.view = view;
-    this.mark(this.#cursor);
-    this.#redraw();
+  #forget() {
+    this.#scene = this.#problem = this.#advancedTo = null;
+    this.#isBusy = false;
+    this.#next();
+    clearTimeout(this.#timer);
+    for (const plot of this.#plots) plot.firstChild.width = 0;
   }
 
-  #writeRange() {
-    const { view } = this;
-    for (const [input, time] of [[$("#from"), view.start], [$("#to"), view.end]]) {
-      input.value = shortTime(time);
-      input.style.width = `${input.value.length + 2.5}ch`;
-      input.setCustomValidity("");
-    }
+  #ask(view, delayMs) {
+    const signal = this.#next();
+    [this.#view, this.#isBusy] = [view, true];
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => this.#fetch(view, signal), delayMs);
   }
 
-  #readRange() {
-    const [start, end] = [$("#from"), $("#to")].map((input) => {
-      const time = parseTime(input.value);
-      input.setCustomValidity(time === null ? "Write a time like 2026-01-31T12:00:00.5Z" : "");
-      return time;
-    });
-    if (start !== null && end !== null && end <= start) $("#to").setCustomValidity("The range must end after it starts");
-    if (!$("#range").reportValidity()) return;
-    $("#chart").focus();
-    this.move(between(start, end));
+  /** Keep up with the watermark. The range moves only once its summary has come, so no edge is ever blank. */
+  #advance() {
+    const { isFollowing, watermark, view } = state;
+    if (!isFollowing || watermark === null || watermark === this.#advancedTo || this.#isBusy || document.hidden) return;
+    [this.#advancedTo, this.#isBusy] = [watermark, true];
+    this.#fetch(between(watermark - spanOf(view), watermark), this.#next());
   }
 
-  async #fetch(signal, view = this.view) {
+  async #fetch(view, signal) {
     const width = Math.min(this.#plots[1].clientWidth || innerWidth, MOST_BUCKETS);
+    const lanes = lanesQuestion(state);
     try {
-      const request = { ...this.#subject, start: formatTime(view.start), end: formatTime(view.end), width };
-      this.#scene = sceneOf(await ask("api/console/timeline", request, signal), innerHeight * 0.44);
-      say($("#timeline-empty"), null);
-      warn("timeline", this.#scene.warnings);
-      this.#name(this.#scene);
+      const request = { ...subjectOf(state), ...lanes, start: formatTime(view.start), end: formatTime(view.end), width };
+      const summary = await ask("api/console/timeline", request, signal);
+      // The user has stopped the timeline, perhaps with a click on what it showed.
+      if (view !== state.view && !state.isFollowing) return this.#settle({});
+      [this.#scene, this.#problem] = [sceneOf(summary, innerHeight * 0.44), null];
     } catch (error) {
       if (signal.aborted) return;
-      this.#scene = null;
-      warn("timeline", []);
-      fill($("#timeline-note"));
-      say($("#timeline-empty"), `There is no timeline: ${printable(error.message)}`);
+      // A live timeline keeps what it has, under the banner of the lost connection.
+      if (view !== state.view && error.isUnanswered) return this.#settle({});
+      [this.#scene, this.#problem] = [null, error.message];
     }
-    this.#set(view);
-    if (!$("#range").contains(document.activeElement)) this.#writeRange(); // or it would undo what is being typed
-    this.#draw();
-    this.#card.ariaBusy = false;
+    this.#view = view;
+    this.#settle({ view, causesInView: this.#scene?.causes ?? [] });
+    if (this.#isNew.order([state.asked.run, lanes.causes, lanes.filter, lanes.offset])) $("#chart").scrollTop = 0;
   }
 
-  #name(scene) {
-    const { lanes, matches, messages, hidden_nodes, hidden_variables } = scene;
-    const row = (pixels, ...parts) => element("div", { style: { height: `${pixels}px` } }, parts.map((part) => element("span", {}, part)));
-    fill($("#ruler .names"), row(AXIS_HEIGHT, "UTC", about(scene.end - scene.start)), matches && row(STRIP_HEIGHT, "Matches", count(matches.count, "episode")));
-    $("#chart").classList.toggle("long-names", scene.nodes.some((node) => node.length > 7));
-    fill($("#lanes .names"), lanes.map(({ node, tracks }) => {
-      const name = node === null ? "query" : printable(node);
-      return element(`div.lane.${node === null ? "items" : ""}`, {}, element("b", { title: name }, name), element("div", {}, tracks.map(trackName)));
-    }));
-    const notes = [
-      count(scene.cuts, "cut"),
-      messages ? messages.length > 0 && count(messages.length, "message") : "zoom in for messages",
-      hidden_nodes > 0 && `${count(hidden_nodes, "node")} not drawn: use AT NODES`,
-      hidden_variables > 0 && `${count(hidden_variables, "variable")} not drawn`,
-      scene.variables.some(({ kind }) => kind === "writes") && "pick a key for values",
-    ];
-    $("#timeline-note").title = $("#timeline-note").textContent = notes.filter(Boolean).join(" · ");
+  #settle(found) {
+    this.#isBusy = false;
+    update(found);
   }
 
-  #redraw() {
-    this.#frame ||= requestAnimationFrame(() => this.#draw());
+  #sayWhyEmpty() {
+    const { asked, isAsking, isOpening, overview } = state;
+    const reason = this.#problem ? "problem" : asked || isAsking || isOpening ? null : overview?.catalog.events === 0 ? "store" : "query";
+    if (!this.#isNew.empty([reason, this.#problem])) return;
+    const code = (text) => element("code", {}, text);
+    const words = {
+      problem: `There is no timeline: ${printable(this.#problem ?? "")}`,
+      store: ["This store is empty. Check ", code("--store"), ", load a file with ", code("retroscope import"), ", or try ", code("retroscope demo --live"), "."],
+      query: "Run a query to see its variables on each node.",
+    };
+    $("#timeline-empty").hidden = !reason;
+    fill($("#timeline-empty"), words[reason]);
   }
 
   #draw() {
     cancelAnimationFrame(this.#frame);
     this.#frame = 0;
+    const { view, witness } = state;
+    this.#drawn = { scene: this.#scene, witness };
     if (!this.#scene || !this.#plots[1].clientWidth) return;
-    paintRuler(this.#plots[0].firstChild, this.#scene, this.view, this.#theme);
-    paintLanes(this.#plots[1].firstChild, this.#scene, this.view, this.#theme, this.#witness, (variable, label) => {
+    paintRuler(this.#plots[0].firstChild, this.#scene, view, this.#theme);
+    paintLanes(this.#plots[1].firstChild, this.#scene, view, this.#theme, witness, (variable, label) => {
       if (!this.#colours.has(variable) || this.#colours.get(variable).size > MOST_COLOURED_LABELS) this.#colours.set(variable, new Map());
       const colours = this.#colours.get(variable);
       if (!colours.has(label)) colours.set(label, colours.size);
       return colours.get(label);
     });
-    if (this.#owesScroll) this.#scrollToCauses();
-  }
-
-  /** Of many lanes, show one whose node makes the witness match. */
-  #scrollToCauses() {
-    this.#owesScroll = false;
-    const chart = $("#chart");
-    const room = chart.clientHeight - $("#ruler").offsetHeight;
-    const lanes = this.#scene.lanes.filter(({ node }) => this.#witness.causes.has(node));
-    if (!lanes.length || lanes.some(({ top, height }) => top >= chart.scrollTop && top + height <= chart.scrollTop + room)) return;
-    const spanned = lanes.at(-1).top + lanes.at(-1).height - lanes[0].top;
-    chart.scrollTop = lanes[0].top - Math.max((room - spanned) / 2, 0);
   }
 
   /** Place a line at [share], or a band at [share, share], on both plots. */
@@ -220,24 +156,26 @@ export class Timeline {
 
   #listen(plot) {
     const isRuler = plot === this.#plots[0];
-    const reach = () => timeAt(this.view, REACH_PIXELS / plot.clientWidth) - this.view.start;
+    const timeOf = (share) => timeAt(state.view, share);
+    const reach = () => timeOf(REACH_PIXELS / plot.clientWidth) - state.view.start;
+    const ifAsked = (act) => (...given) => state.asked && act(...given);
     listen(plot, {
       pans: isRuler,
+      scrolls: () => !isRuler && $("#chart").scrollHeight > $("#chart").clientHeight + 1,
       onHover: (share, event) => {
         if (!this.#scene) return;
-        const y = event.clientY - plot.getBoundingClientRect().top;
         this.#marker("hover", [share]);
-        showTooltip(event, this.#scene, timeAt(this.view, share), isRuler ? null : this.#scene.lanes.findLast(({ top }) => top <= y), reach(), this.#witness);
+        showTooltip(event, this.#scene, timeOf(share), isRuler ? null : event.clientY - plot.getBoundingClientRect().top, reach(), state.witness);
       },
       onLeave: () => {
         this.#marker("hover", null);
         hideTooltip();
       },
       onBrush: (shares) => this.#marker("brush", shares),
-      onSelect: (from, to) => this.move(rounded(timeAt(this.view, from), timeAt(this.view, to))),
-      onPan: (share) => this.pan(share),
-      onZoom: (factor, share) => this.move(zoomed(this.view, factor, share), true),
-      onPick: (share) => this.onPick(this.#snapped(timeAt(this.view, share), reach())),
+      onSelect: ifAsked((from, to) => this.onMove(rounded(timeOf(from), timeOf(to)))),
+      onPan: ifAsked((share) => this.onMove(panned(state.view, share))),
+      onZoom: ifAsked((factor, share) => this.onMove(zoomed(state.view, factor, share), true)),
+      onPick: ifAsked((share) => this.onPick(this.#snapped(timeOf(share), reach()))),
     });
   }
 
@@ -247,15 +185,4 @@ export class Timeline {
     const starts = (this.#scene?.matches?.first_start ?? []).filter(Boolean).map(parseTime).filter((start) => distance(start) <= reach);
     return starts.sort((a, b) => Number(distance(a) - distance(b)))[0] ?? time;
   }
-}
-
-function trackName({ name, height, colour, scale }) {
-  const short = (value) => (String(value).length <= 6 ? String(value) : Math.abs(Number(value)) < 1e15 && Math.abs(Number(value)) >= 1 ? compact(value) : Number(value).toExponential(1));
-  const ends = scale && scale.low !== null ? [scale.high, scale.low] : [];
-  return element(
-    "div.track",
-    { style: { height: `${height}px` } },
-    element("span.name", { title: printable(name), style: { color: colour === null ? "" : `var(--series-${colour})` } }, printable(name)),
-    element("span.scale", {}, ends.map((value) => element("span", { title: String(value) }, short(value)))),
-  );
 }

@@ -1,7 +1,6 @@
 """The web console in Chromium, on a stored incident."""
 
 import re
-from urllib.parse import unquote_plus
 
 import pytest
 from playwright.sync_api import expect
@@ -70,10 +69,10 @@ def test_a_summary_shows_durations_and_is_no_episode(console, server):
 )
 def test_a_live_summary_is_given_buckets(console, server, shape, watched):
     console.open(server, f"{TWO_LEADERS} {shape}")
-    with console.page.expect_response("**/watch?*") as asked:
+    with console.page.expect_response("**/live") as asked:
         console["#live"].click()
     assert asked.value.ok
-    assert unquote_plus(asked.value.url).endswith(f"LAST 30s {watched}")
+    assert asked.value.request.post_data_json["query"].endswith(f"LAST 30s {watched}")
 
 
 def test_a_violation_of_one_nanosecond_can_be_seen_clicked_and_stepped_through(console, server):
@@ -160,7 +159,7 @@ def test_a_key_is_picked_from_its_row(console, server):
     console["#results .chip"].click()
     console.says("#key", "/orders")
     console.says("#state .facts", "lag = 4")
-    assert console["#state tbody span"].all_text_contents() == ["5", "5", "1"]
+    assert console["#state tbody span"].all_text_contents() == ["5", "1", "5"]  # the two causes first
     console.says("#lanes .items", "lag")
     assert console.view == (T0 + 1250 * MS, T0 + 4250 * MS)
     console["#key"].click()
@@ -233,7 +232,7 @@ def test_the_routes_refuse_bad_input(server):
     good = {"query": TWO_LEADERS, "start": "2026-01-01", "end": "2026-01-02", "width": 100}
     flaws = [("start", "noon", "not a time"), ("end", "2025-01-01", "before"), ("end", "2250-01-01", "2200")]
     flaws += [("width", 10**6, "width"), ("width", 0, "width"), ("query", "SELECT x FROM rfat", "raft")]
-    flaws += [("query", "SELECT role FROM raft WHEN MAX(role) > 1", "role")]
+    flaws += [("offset", -1, "offset"), ("pinned", "n1", "pinned")]
     for name, value, words in flaws:
         response = server.http.post("/api/console/timeline", json={**good, name: value})
         assert (response.status_code, words in response.json()["error"]) == (400, True), response.text

@@ -139,10 +139,13 @@ def test_of_fifty_nodes_those_that_match_are_brought_into_sight(console, fifty):
     expect(console["#results td.places"]).to_have_text("n44 at the cut, 49 more, n00 \u221217 ms")
     console["#results tbody tr"].click()
     witnessed(console)
-    lanes = console["#lanes .lane > b"].all_text_contents()
+    expect(console["#lanes .cause .node"]).to_have_text(["n40", "n44"])
+    console.settle()
     for node, time in (("n00", 4995), ("n40", 4999), ("n44", 5012)):
-        assert_crosses(console, lanes.index(node), len(lanes), at(time))
+        start, end = console.view
+        found = console.painted("#lanes", "match", *console.middle_of(node), faintest=200)
+        assert found and all(abs(each - at(time)) < (end - start) / 80 for each in found)
     for node in ("n40", "n44"):
-        expect(console[f"#lanes .lane > b[title={node}]"]).to_be_in_viewport()
+        expect(console.lane(node)).to_be_in_viewport()
     names = console["#state .witness tbody th"].all_text_contents()
     assert names[:2] == ["n40", "n44"] and MARKUP in names
