@@ -139,9 +139,9 @@ class _Start:
         gap, query = doubt.gap, self._job.plan.query
         node = None if gap.cause in OF_ANY_NODE else gap.node
         if query.live:
-            borders = self._lives.get(node, [])
-            at = bisect_right(borders, self._time)
-            if at % 2 == 0 or borders[at - 1] > doubt.lost_until:
+            # Lines that a file has lost may be any node's, and unlike lost frames they leave no hole in its run.
+            losers = self._job.plan.nodes if node is None and gap.cause in ("skipped", "rotated") else [node]
+            if not any(self._has_lived_since(each, doubt.lost_until) for each in losers):
                 return False  # the life that lost it is over
         is_vouched = self._time >= doubt.restarted_at
         if query.selects_all and not is_vouched and gap.variable is None:
@@ -158,6 +158,11 @@ class _Start:
             if (had_it or not is_vouched) if written is None else written <= doubt.lost_until:
                 return True
         return False
+
+    def _has_lived_since(self, node: str | None, time: int) -> bool:
+        borders = self._lives.get(node, [])
+        at = bisect_right(borders, self._time)
+        return at % 2 == 1 and borders[at - 1] <= time
 
     @cached_property
     def _lives(self) -> dict[str | None, list[int]]:

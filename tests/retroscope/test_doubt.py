@@ -3,6 +3,7 @@
 import pytest
 
 from retrolog.frame import FOREVER, Child, Loss
+from retroscope.blockstore.ledger import Gap, Ledger
 from tests.support.fleet import Fleet, at
 
 X, LIVE_X = "SELECT x FROM app", "SELECT x FROM app AT LIVE NODES"
@@ -164,3 +165,13 @@ def test_a_silent_run_whose_tokens_still_arrive_stays_in_doubt(fleet):
     cut_off.send(1, x=1)
     fleet.run("b", 0).close(1000, hears=cut_off)
     assert (fleet.doubts(LIVE_X, 1200), fleet.doubts(LIVE_X, 1301)) == (SILENT, [])
+
+
+@pytest.mark.parametrize("cause", ["skipped", "rotated"])
+def test_lost_lines_of_no_known_node_stay_in_doubt_while_any_run_of_that_time_lives(tmp_path, cause):
+    fleet, text = Fleet(tmp_path), "SELECT x FROM app AT LIVE NODES"
+    (run := fleet.run("a", 0)).send(1, x=1)
+    run.close(20)
+    fleet.run("a", 30).close(40, x=2)
+    fleet.store.commit({}, Ledger(gaps=(Gap(cause, at(5), at(6), source="app.log", lingers=True),)))
+    assert (fleet.doubts(text, 15), fleet.doubts(text, 40)) == ([(cause, None)], [])
