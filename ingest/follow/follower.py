@@ -62,7 +62,7 @@ class Follower:
         given = {path.parent.resolve() / path.name: path for path in map(Path, paths)}
         for (place, path), (other_place, other) in itertools.permutations(given.items(), 2):
             if place.parent == other_place.parent and is_rotation(path.name, other):
-                raise BadInput(f"{path} is a rotation of {other}. Import it first, and follow only {other}")
+                raise BadInput(f"{path} is a rotation of {other}. Name only {other}, and both are read")
         feeds, by_node = store.snapshot().ledger.feeds, options.node_from_file
         with ExitStack() as stack:
             self._upkeep = stack.enter_context(closing(Upkeep(store)))

@@ -36,7 +36,7 @@ class Place(Struct, frozen=True):
     lines: int = 0
     head: int = 0  # the CRC-32 of its first bytes
     tail: int = 0  # and of those just before `offset`
-    inode: int = 0
+    inode: int = 0  # 0 before the oldest rotation is opened
     modified: int = 0  # its time of change. A rotated file with a later one comes after it
 
 
@@ -74,7 +74,7 @@ class Tail:
         self._left: tuple[BinaryIO, int] | None = None  # the file before, and how much of it was read
         self._is_after_loss = False
         self._copied_at: int | None = None
-        self.place = place or _start_of(path.stat())  # just after the last piece
+        self.place = place or self._first_place()  # just after the last piece
 
     def close(self) -> None:
         for file in self._file, self._left and self._left[0]:
@@ -88,6 +88,12 @@ class Tail:
         piece = piece._replace(is_after_loss=self._is_after_loss, copied_at=self._copied_at)
         self._is_after_loss, self._copied_at = False, None
         return piece
+
+    def _first_place(self) -> Place:
+        """Begin with the oldest rotation, since a value that was logged there may still stand."""
+        current = self.path.stat()
+        oldest = next((each for each in self._rotated() if self._has_own_lines(each)), None)
+        return _start_of(current) if oldest is None else Place(modified=oldest.status.st_mtime_ns - 1)
 
     def _read(self, file: BinaryIO, has_quotes: bool, is_last: bool) -> Piece:
         place, current = self.place, _status(self.path)
@@ -125,7 +131,7 @@ class Tail:
                     place.offset or status.st_ino == place.inode or (is_copy and status.st_mtime_ns > place.modified)
                 )
                 if is_it and self._continues(file):
-                    self._file, self._copied_at = file, status.st_mtime_ns if is_copy else None
+                    self._file, self._copied_at = file, status.st_mtime_ns if is_copy and place.inode else None
                     return True
                 file.close()
         has_next = self._open_next(None)
@@ -178,7 +184,7 @@ class Tail:
         """Return the files that were written after the one being read, oldest first."""
         since = max(self.place.modified, os.fstat(done.fileno()).st_mtime_ns if done else 0)
         current = _status(self.path)
-        found = [each for each in self._rotated() if each.status.st_mtime_ns > since and each.status.st_size]
+        found = [each for each in self._rotated() if each.status.st_mtime_ns > since and self._has_own_lines(each)]
         found = [each for each in found if not (self._is_left(each) or (done and _is_archive(each, done)))]
         found += [_Found(self.path, current)] if current else []
         return [each for each in found if not (done and _is_same(each.status, done))]
@@ -191,6 +197,14 @@ class Tail:
         found = [_Found(path, status) for path in paths if (status := _status(path))]
         found = [each for each in found if not (each.is_compressed and each.path.with_suffix("") in paths)]
         return sorted(found, key=lambda each: each.status.st_mtime_ns)
+
+    def _has_own_lines(self, found: _Found) -> bool:
+        """A copy has none until the file is truncated."""
+        if found.is_compressed:
+            return True
+        with suppress(FileNotFoundError), found.path.open("rb") as copy, self.path.open("rb") as current:
+            return not _begins_with(current, copy)
+        return found.status.st_size > 0
 
     def _is_left(self, found: _Found) -> bool:
         return self._left is not None and _is_same(found.status, self._left[0])

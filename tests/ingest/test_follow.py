@@ -9,6 +9,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import time
 
 import pytest
 
@@ -238,6 +239,19 @@ def test_no_mix_of_rotations_and_restarts_loses_or_doubles_a_line(following, see
     assert following.losses == []
 
 
+@pytest.mark.parametrize("is_compressed", [False, True])
+def test_it_begins_with_the_oldest_rotation(following, is_compressed):
+    for value in 1, 2:
+        following.log(value)
+        following.rename()
+        following.compress("a.log.1") if is_compressed else None
+    following.log(3)
+    following.copy()  # which adds no line
+    following.start()
+    following.turn()
+    assert (following.values, following.store.snapshot().ledger.gaps) == ([1, 2, 3], ())
+
+
 def test_a_renamed_file_is_read_until_its_writer_moves_on(running):
     running.rename()
     running.turn()
@@ -356,7 +370,8 @@ def test_lost_lines_that_name_their_nodes_may_have_named_a_new_one(following):
 
 
 def test_the_cures_that_the_warnings_name_end_the_doubt_about_keys(following):
-    following.write(json.dumps({"time": T0, "node": "n1", "key": "k", "x": 1}) + "\n")
+    following.now = time.time_ns() - 60 * S  # the commands have the real clock
+    following.write(json.dumps({"time": following.now, "node": "n1", "key": "k", "x": 1}) + "\n")
     following.start(log="a")
     following.turn()
     following.truncate()
@@ -365,7 +380,7 @@ def test_the_cures_that_the_warnings_name_end_the_doubt_about_keys(following):
     folder = following.store.folder
 
     def warnings():
-        return retroscope.open(folder).query("SELECT x FROM a PER KEY AFTER 2200-01-01T00:00:00Z").warnings
+        return retroscope.open(folder).query(f"SELECT x FROM a PER KEY ON TIME {time.time_ns() // 10**6 + 1}").warnings
 
     names = [shlex.split(warning.partition("retroscope retire ")[2])[0] for warning in warnings()]
     assert len(names) == 2
