@@ -172,7 +172,7 @@ class _File:
     def _losses(self, piece: Piece, rows: Rows, nodes: Iterable[str], now: int) -> Iterator[Gap]:
         if piece.copied_at is not None:  # a line written between the copy and the truncation is in neither file
             start, end = piece.copied_at - LAG_NS, piece.copied_at + _TRUNCATION_NS
-            yield Gap("rotated", start, end, logs=self._logs, source=self.name)
+            yield from self._lost("rotated", nodes, end, start)
         if piece.is_after_loss:
             self._tell(self.path, "it was truncated or rotated, and lines may be gone unread; that is stored as a gap")
             yield from self._lost("rotated", nodes, now)

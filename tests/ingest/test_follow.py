@@ -216,6 +216,7 @@ def test_rows_of_one_time_keep_their_order_across_turns_and_restarts(following):
 @pytest.mark.parametrize("seed", range(12))
 def test_no_mix_of_rotations_and_restarts_loses_or_doubles_a_line(following, seed, has_header, monkeypatch):
     chance, count, rotations = random.Random(seed), itertools.count(), 0
+    copies = seed % 2  # and archives, which leave a gap even where no line is lost
     monkeypatch.setattr("retroscope.ingest.follow.tail.PIECE_BYTES", chance.choice([40, 1 << 22]))
     header = "time,x\n" * has_header
     following.write(header)
@@ -228,15 +229,15 @@ def test_no_mix_of_rotations_and_restarts_loses_or_doubles_a_line(following, see
                 following.start() if following.follower is None else None
                 following.turn(chance.choice([0, 1]))
             case "rotate" if (rotations := rotations + 1) < 9:
-                chance.choice([following.rename, following.copytruncate])()
-                following.compress("a.log.1") if chance.random() < 0.3 else None
+                chance.choice([following.rename, following.copytruncate if copies else following.rename])()
+                following.compress("a.log.1") if copies and chance.random() < 0.3 else None
                 following.write(header) if has_header else None
             case "stop":
                 following.stop()
     following.start()
     following.turn()
     assert following.values == list(range(next(count)))
-    assert following.losses == []
+    assert copies or following.losses == []
 
 
 @pytest.mark.parametrize("is_compressed", [False, True])
@@ -273,7 +274,7 @@ def test_a_file_with_no_row_yet_is_truncated_and_then_renamed(following, header)
         following.write(f"{T0 // S}{',' if header else ' x='}{value}\n")
         rotate()
         following.write(header)
-    assert (following.values, following.losses) == ([1, 2, 3], [])
+    assert (following.values, following.losses) == ([1, 2, 3], [("rotated", "n1")])  # by the copy
 
 
 def test_a_file_that_is_compressed_while_it_is_open_is_read_to_its_end(running):
@@ -295,7 +296,7 @@ def test_a_copy_is_not_read_before_the_truncation_and_the_moment_between_is_a_ga
     running.log(3)
     running.turn()
     (gap,) = running.store.snapshot().ledger.gaps
-    assert (running.values, gap.cause) == ([1, 2, 3], "rotated")
+    assert (running.values, gap.cause, gap.lingers) == ([1, 2, 3], "rotated", True)
     assert gap.start < lost_at < gap.end
 
 
