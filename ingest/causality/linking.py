@@ -15,9 +15,9 @@ from retroscope.ingest.causality.edges import message_edges
 from retroscope.ingest.causality.order import CausalOrder
 from retroscope.ingest.causality.spans import span_edges
 from retroscope.ingest.formats.batch import numbers, with_columns
+from retroscope.ingest.formats.contents import ReadFile
 from retroscope.ingest.formats.errors import BadInput
 from retroscope.ingest.formats.links import Kind, schema_of
-from retroscope.ingest.formats.rows import ReadFile
 
 
 def link(

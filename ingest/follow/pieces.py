@@ -16,6 +16,7 @@ from msgspec import Struct
 from retroscope.blockstore.snapshot import History, Snapshot
 from retroscope.blockstore.writes import EARLIEST, FOREVER, Series, concat_writes
 from retroscope.ingest.follow.tail import Piece
+from retroscope.ingest.formats.contents import ReadFile
 from retroscope.ingest.formats.errors import BadFile, BadInput, NoRows, show
 from retroscope.ingest.formats.fields import ImportOptions
 from retroscope.ingest.formats.from_containers import read_cri, read_docker
@@ -27,7 +28,7 @@ from retroscope.ingest.formats.inputs import STDIN, codec_of
 from retroscope.ingest.formats.logs import Logs, digest_of
 from retroscope.ingest.formats.names import Name
 from retroscope.ingest.formats.readers import START_BYTES, Reader, reader_for
-from retroscope.ingest.formats.rows import ReadFile, RowCollector
+from retroscope.ingest.formats.rows import RowCollector
 from retroscope.ingest.formats.scratch import open_scratch
 
 _BY_LINE = (read_text, read_csv, read_jsonl, read_docker, read_cri)

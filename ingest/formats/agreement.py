@@ -6,8 +6,8 @@ import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 
+from retroscope.ingest.formats.contents import ReadFile
 from retroscope.ingest.formats.errors import BadInput, show
-from retroscope.ingest.formats.rows import ReadFile
 
 _HALF_YEAR_NS = 183 * 86_400 * 10**9
 

@@ -9,6 +9,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 
+from retroscope.ingest.formats.contents import Contents
 from retroscope.ingest.formats.csv_reader import Header, find_header
 from retroscope.ingest.formats.errors import BadFile, show
 from retroscope.ingest.formats.fields import ImportOptions
@@ -16,7 +17,7 @@ from retroscope.ingest.formats.from_csv import csv_rows
 from retroscope.ingest.formats.from_jsonl import collect
 from retroscope.ingest.formats.json_objects import Record, Row, parse_objects
 from retroscope.ingest.formats.lines import read_lines
-from retroscope.ingest.formats.rows import Contents, RowCollector
+from retroscope.ingest.formats.rows import RowCollector
 
 _TIME = rb"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{9}Z"
 _JSONL_START = re.compile(rb'\{"time":"' + _TIME + rb'",.*')

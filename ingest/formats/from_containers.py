@@ -9,12 +9,13 @@ from typing import BinaryIO
 
 import msgspec
 
+from retroscope.ingest.formats.contents import Contents
 from retroscope.ingest.formats.errors import BadFile, show
 from retroscope.ingest.formats.fields import USUAL_NAMES, ImportOptions
 from retroscope.ingest.formats.from_jsonl import collect
 from retroscope.ingest.formats.json_objects import Record, Row, parse_objects
 from retroscope.ingest.formats.lines import MAX_LINE_CHARACTERS, bad_byte, read_lines
-from retroscope.ingest.formats.rows import Contents, RowCollector
+from retroscope.ingest.formats.rows import RowCollector
 from retroscope.ingest.formats.skips import Skips
 
 CRI_LINE = r"(\d{4}-[!-~]+) (stdout|stderr) ([FP])(?::\S*)?(?: (.*))?"

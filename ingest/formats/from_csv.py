@@ -9,11 +9,12 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 
+from retroscope.ingest.formats.contents import Contents
 from retroscope.ingest.formats.csv_reader import Header, MalformedRow, MisfitRow, find_header, read_rows
 from retroscope.ingest.formats.errors import BadFile, NoRows, show
 from retroscope.ingest.formats.fields import ImportOptions, roles_among
 from retroscope.ingest.formats.lines import BATCH_CHARACTERS, MAX_LINE_CHARACTERS, bad_byte, read_lines
-from retroscope.ingest.formats.rows import Contents, RowCollector
+from retroscope.ingest.formats.rows import RowCollector
 from retroscope.ingest.formats.skips import Skips
 from retroscope.ingest.formats.text_cells import TextCollector, tidy
 

@@ -13,12 +13,14 @@ import numpy as np
 import pyarrow as pa
 
 from retroscope.ingest.formats.batch import Indices
+from retroscope.ingest.formats.cells import Cells, python_values
 from retroscope.ingest.formats.column_types import spell_numbers
+from retroscope.ingest.formats.contents import Contents
 from retroscope.ingest.formats.errors import BadCell, BadFile, located, show
 from retroscope.ingest.formats.fields import Fields
 from retroscope.ingest.formats.json_objects import Record, Row, parse_objects, split_objects
 from retroscope.ingest.formats.lines import BATCH_CHARACTERS, read_lines
-from retroscope.ingest.formats.rows import Cells, Contents, RowCollector, python_values
+from retroscope.ingest.formats.rows import RowCollector
 
 _ABSENT: Any = object()
 _MAX_SUGGESTIONS = 1_000

@@ -9,9 +9,11 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from retroscope.ingest.formats.cells import Cells, python_values
+from retroscope.ingest.formats.contents import Contents
 from retroscope.ingest.formats.errors import BadFile, located, show
 from retroscope.ingest.formats.otlp import Attribute, Resource, documents, node_of, plain
-from retroscope.ingest.formats.rows import Cells, Contents, RowCollector, python_values
+from retroscope.ingest.formats.rows import RowCollector
 
 BATCH_SPANS = 1 << 13
 _BATCH_BYTES = 1 << 22

@@ -7,10 +7,11 @@ from typing import Any, BinaryIO
 
 import msgspec
 
+from retroscope.ingest.formats.contents import Contents
 from retroscope.ingest.formats.from_jsonl import collect
 from retroscope.ingest.formats.json_objects import Row
 from retroscope.ingest.formats.otlp import INSTANCES, Attribute, Resource, documents, node_of, plain
-from retroscope.ingest.formats.rows import Contents, RowCollector
+from retroscope.ingest.formats.rows import RowCollector
 
 _TIME, _NODE = "timeUnixNano", "node"
 

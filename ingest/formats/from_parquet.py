@@ -13,9 +13,11 @@ import pyarrow.compute as pc
 
 from retroscope.blockstore.writes import FOREVER, LABEL, without_unused_labels
 from retroscope.ingest.formats.batch import Indices
+from retroscope.ingest.formats.cells import Cells, python_values, valid
+from retroscope.ingest.formats.contents import Contents
 from retroscope.ingest.formats.errors import CANNOT_CAST, TOO_BIG, BadCell, BadFile, cite, located, refuse, show
 from retroscope.ingest.formats.parquet_batches import ParquetBatches
-from retroscope.ingest.formats.rows import Cells, Contents, RowCollector, python_values, valid
+from retroscope.ingest.formats.rows import RowCollector
 from retroscope.ingest.formats.times import UNIT_NS
 
 # Arrow passes on as text the failures to allocate that happen inside Parquet's reader and its codecs.

@@ -17,11 +17,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from retroscope.ingest.formats.batch import Indices
+from retroscope.ingest.formats.cells import valid
 from retroscope.ingest.formats.colours import names_escape, without_colours
+from retroscope.ingest.formats.contents import Contents
 from retroscope.ingest.formats.errors import BadFile, BadInput, NoRows, show
 from retroscope.ingest.formats.fields import Fields, ImportOptions
 from retroscope.ingest.formats.lines import BAD_BYTE, BATCH_CHARACTERS, read_lines
-from retroscope.ingest.formats.rows import Contents, RowCollector, valid
+from retroscope.ingest.formats.rows import RowCollector
 from retroscope.ingest.formats.skips import Skips
 from retroscope.ingest.formats.text_cells import TextCollector, tidy
 

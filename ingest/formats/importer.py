@@ -21,6 +21,7 @@ from retroscope.blockstore.block import Block
 from retroscope.blockstore.files import StoreError
 from retroscope.blockstore.ledger import Ledger, Run
 from retroscope.blockstore.store import Store
+from retroscope.ingest.formats.contents import Contents, ReadFile
 from retroscope.ingest.formats.declared import check_types
 from retroscope.ingest.formats.errors import BadFile, BadInput, NoRows, show
 from retroscope.ingest.formats.fields import ImportOptions
@@ -30,7 +31,7 @@ from retroscope.ingest.formats.inputs import STDIN, Input, find_input
 from retroscope.ingest.formats.logs import Logs, digest_of
 from retroscope.ingest.formats.names import Name, name_files
 from retroscope.ingest.formats.readers import START_BYTES, Reader, reader_for
-from retroscope.ingest.formats.rows import Contents, ReadFile, RowCollector
+from retroscope.ingest.formats.rows import RowCollector
 from retroscope.ingest.formats.scratch import Scratch, open_scratch
 from retroscope.ingest.formats.times import check_time_options
 

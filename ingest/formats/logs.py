@@ -17,8 +17,8 @@ from retroscope.blockstore.writes import EARLIEST, FOREVER, RECEIPTS, Series, co
 from retroscope.ingest.causality.linking import link
 from retroscope.ingest.formats.agreement import check_agreement
 from retroscope.ingest.formats.batch import Batch, Indices, groups, join, numbers, trimmed, with_columns
+from retroscope.ingest.formats.contents import Contents, ReadFile
 from retroscope.ingest.formats.errors import BadInput
-from retroscope.ingest.formats.rows import Contents, ReadFile
 from retroscope.ingest.formats.scratch import Scratch
 from retroscope.ingest.formats.sorting import END, Position, Stream, in_order
 from retroscope.ingest.formats.steps import stamp_steps

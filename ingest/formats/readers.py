@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 import msgspec
 
+from retroscope.ingest.formats.contents import Contents
 from retroscope.ingest.formats.errors import BadFile
 from retroscope.ingest.formats.fields import ImportOptions
 from retroscope.ingest.formats.from_answers import is_csv_answer, is_jsonl_answer, read_csv_answer, read_jsonl_answer
@@ -19,7 +20,7 @@ from retroscope.ingest.formats.from_otlp import read_otlp
 from retroscope.ingest.formats.from_otlp_logs import read_otlp_logs
 from retroscope.ingest.formats.from_parquet import read_parquet
 from retroscope.ingest.formats.from_text import read_text
-from retroscope.ingest.formats.rows import Contents, RowCollector
+from retroscope.ingest.formats.rows import RowCollector
 
 Reader = Callable[[BinaryIO, RowCollector, Callable[[int], None]], Contents]
 

@@ -6,8 +6,7 @@ import copy
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,92 +14,22 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from retrolog.values import MAX_VALUE_BYTES
-from retroscope.blockstore.writes import LABEL, SCHEMA, make_writes, value_columns, without_unused_labels
+from retroscope.blockstore.writes import LABEL, SCHEMA, without_unused_labels
 from retroscope.ingest.formats.batch import CELL_BYTES, ROW_BYTES, Batch, Indices, lengths
+from retroscope.ingest.formats.cells import Cells, valid
 from retroscope.ingest.formats.colours import without_colour, without_colours
+from retroscope.ingest.formats.contents import Contents, Use
 from retroscope.ingest.formats.declared import read_values
-from retroscope.ingest.formats.errors import CANNOT_CAST, TOO_BIG, BadCell, BadFile, NoRows, located, refuse, show
+from retroscope.ingest.formats.errors import CANNOT_CAST, BadFile, NoRows, located, refuse, show
 from retroscope.ingest.formats.fields import Fields, ImportOptions
 from retroscope.ingest.formats.links import Links
-from retroscope.ingest.formats.scratch import Saved, Scratch
+from retroscope.ingest.formats.scratch import Scratch
 from retroscope.ingest.formats.skips import Skips
-from retroscope.ingest.formats.timeline import Page, Timeline
+from retroscope.ingest.formats.timeline import Timeline
 from retroscope.ingest.formats.times import lacks_date
 
 _MOST_BAD_ROWS = 1_000  # beyond these, more bad rows than good ones mean a wrong option
 MAX_RUNS = 500_000  # each is an entry in the ledger, which every reader of the store holds
-
-
-class Cells(NamedTuple):
-    """What one batch writes to one variable. `values` holds value columns of `blockstore.writes.SCHEMA`."""
-
-    rows: Indices  # ascending
-    values: Mapping[str, pa.Array]
-
-
-@dataclass
-class Use:
-    """Where a file first writes a variable with a key, without one, and with each kind of value."""
-
-    keyed: int | None = None
-    unkeyed: int | None = None
-    kinds: dict[str, int] = field(default_factory=dict)  # by value column
-
-    def add(self, places: Indices, keyed: NDArray[np.bool_], values: Mapping[str, pa.Array]) -> None:
-        if self.keyed is None and keyed.any():
-            self.keyed = int(places[keyed.argmax()])
-        if self.unkeyed is None and not keyed.all():
-            self.unkeyed = int(places[keyed.argmin()])
-        for kind, column in values.items():
-            if kind not in self.kinds and column.null_count < len(column):
-                self.kinds[kind] = int(places[valid(column).argmax()])
-
-
-class Untyped(NamedTuple):
-    """Those of a variable's cells on which its type depends, in a format that has only text."""
-
-    field: str
-    separator: str  # what stood between the cells, which tells the decimal mark
-    first_line: int
-    saved: Saved  # a table of `line` and `text`
-    has_more: bool  # numbers than these
-
-
-@dataclass
-class Contents:
-    """What a file was found to hold."""
-
-    pages: list[Page]
-    rows: int
-    events: int
-    earliest: int
-    latest: int
-    nodes: list[str]  # by a row's `source`
-    variables: list[str]  # by a cell's `variable`
-    notes: list[str]
-    skips: Skips
-    node_name: str | None  # if an option gave all its rows one node
-    links: Links
-    absent: Mapping[str, str]  # as in `Fields`
-    has_times: bool
-    timeline: Timeline
-    uses: list[Use]  # as `variables`
-    roles: str  # which fields were the time, the node and the key
-    guessed_key: str | None  # its field, if no option named it
-    untyped: dict[int, Untyped] = field(default_factory=dict)  # by variable
-    typed: Callable[[Batch], Batch] = lambda batch: batch  # gives cells the types that only all files tell
-
-
-class ReadFile(NamedTuple):
-    name: str  # for messages
-    place_word: str  # "line" or "row"
-    log: str
-    digest: str
-    contents: Contents
-    family: str = ""  # the same for the rotated parts of one file
-
-    def at(self, place: int) -> str:
-        return f"{self.name}, {self.place_word} {place}"
 
 
 class RowCollector:
@@ -345,25 +274,3 @@ class RowCollector:
 def _joined(values: Sequence[pa.Array]) -> pa.Array:
     joined = values[0] if len(values) == 1 else pa.chunked_array(values).unify_dictionaries().combine_chunks()
     return joined.cast(LABEL) if joined.type == pa.string() else joined
-
-
-def valid(column: pa.Array) -> NDArray[np.bool_]:
-    mask: NDArray[np.bool_] = column.is_valid().to_numpy(zero_copy_only=False)
-    return mask
-
-
-def python_values(values: Sequence[Any]) -> dict[str, pa.Array]:
-    """Turn Python values into value columns, or raise `BadCell` for the first that cannot be stored. None unsets."""
-    try:
-        columns = make_writes(**value_columns(values))
-    except (ValueError, OverflowError) as error:
-        if len(values) == 1:
-            advice = f"cannot be stored: {error}. Change it, or choose other fields with --var"
-            raise BadCell(f"{show(values[0])} {TOO_BIG if type(values[0]) is int else advice}", 0) from None
-        for index, value in enumerate(values):
-            try:
-                python_values([value])
-            except BadCell as fault:
-                raise BadCell(str(fault), index) from None
-        raise
-    return {name: columns[name].combine_chunks() for name in columns.column_names}

@@ -11,9 +11,11 @@ import pyarrow.compute as pc
 
 from retroscope.blockstore.writes import column_of
 from retroscope.ingest.formats.batch import Indices, groups, numbers
+from retroscope.ingest.formats.cells import Cells, valid
 from retroscope.ingest.formats.colours import without_colours
 from retroscope.ingest.formats.column_types import SHAPES, could_be_typed, shapes
-from retroscope.ingest.formats.rows import Cells, Contents, RowCollector, Untyped, valid
+from retroscope.ingest.formats.contents import Contents, Untyped
+from retroscope.ingest.formats.rows import RowCollector
 
 _MOST_SPELLINGS = 1_000  # of one variable in one file
 _SPELLINGS_IN_FILE = 20_000

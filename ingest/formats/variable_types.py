@@ -12,9 +12,9 @@ import pyarrow as pa
 from retroscope.blockstore.writes import column_of, without_unused_labels
 from retroscope.ingest.formats.batch import Batch, Indices, by_columns, groups, numbers, trimmed
 from retroscope.ingest.formats.column_types import convert, may_merge, merged_spellings, shapes, type_column
+from retroscope.ingest.formats.contents import ReadFile
 from retroscope.ingest.formats.declared import KINDS
 from retroscope.ingest.formats.errors import BadCell, BadInput, show
-from retroscope.ingest.formats.rows import ReadFile
 from retroscope.ingest.formats.scratch import Scratch
 
 _FAMILIES = {"bool": "a boolean", "int": "a number", "float": "a number", "text": "text"}
