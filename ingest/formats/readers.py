@@ -69,7 +69,7 @@ def reader_for(start: bytes, extension: str, options: ImportOptions) -> Reader:
 def _is_docker(start: bytes) -> bool:
     try:
         first = msgspec.json.decode(start.partition(b"\n")[0], type=dict)
-    except (msgspec.DecodeError, UnicodeError):
+    except (msgspec.DecodeError, UnicodeError, RecursionError):  # the reader will name the line
         return False
     has_fields = first.keys() - {"attrs"} == {"log", "stream", "time"}
     return has_fields and type(first["log"]) is str and first["stream"] in ("stdout", "stderr")
