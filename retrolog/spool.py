@@ -67,7 +67,7 @@ class SpoolWriter:
             if os.fstat(file.fileno()).st_nlink:
                 self._linked_at_s = now_s
                 return True
-        except ValueError:
+        except (ValueError, OSError):
             if not file.closed:  # else a signal handler has gone on to the next segment
                 raise
         if file is self._file:

@@ -122,6 +122,25 @@ def test_a_signal_handler_finds_its_write_in_the_spool_whatever_it_interrupts(tm
     assert [frame.since for frame in frames[1:]] == [frame.watermark for frame in frames[:-1]]
 
 
+def test_a_signal_handler_that_begins_the_next_segment_is_no_failure_of_the_disk(tmp_path):
+    source = f"""
+        import retrolog.spool
+        retrolog.spool._BURST_S, fstat = 0, os.fstat
+        def interrupted(descriptor):
+            os.fstat, retrolog.spool.SEGMENT_BYTES = fstat, 5000
+            log.set("x", 2)
+            return fstat(descriptor)
+        log.update(x=0, padding="p" * 5000)
+        node.flush()
+        os.fstat = interrupted
+        log.set("x", 1)
+        os.write(1, repr(node.stats().last_error).encode())
+        {KILL}
+    """
+    printed, frames = killed(tmp_path, source)
+    assert (printed, numbers(frames, "x")) == ("None", [0, 1, 2])
+
+
 def test_a_signal_handler_may_close_in_the_middle_of_a_write(tmp_path):
     source = """
         for child in range(10):

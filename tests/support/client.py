@@ -115,5 +115,5 @@ def run_service(folder, source, *, status=0, settings="'n1'"):
     start += f"node = retrolog.connect(sys.argv[1], {settings})\nlog = node.log('app')\n"
     command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", start + textwrap.dedent(source), str(folder)]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=120)
-    assert (done.returncode, done.stderr) == (status, "")
+    assert (done.returncode, done.stderr) == (status, ""), (done.returncode, done.stderr)
     return done.stdout
