@@ -7,7 +7,7 @@ from which it can no longer change this query's answer.
 
 from __future__ import annotations
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -22,6 +22,7 @@ from retroscope.blockstore.sharing import shared_gaps
 from retroscope.blockstore.states import whole_writes
 from retroscope.blockstore.vouching import SILENCE_IN_DOUBT_NS, Doubt
 from retroscope.blockstore.writes import EARLIEST, Series
+from retroscope.workers.causal.feeding import standing_cuts
 from retroscope.workers.causal.order import Order
 from retroscope.workers.causal.window import Times
 from retroscope.workers.gaps import Missing, described, lost_block, lost_history, lost_manifest, undecided_cuts
@@ -57,6 +58,7 @@ def unvouched(job: Job, writers: Reader, since: int, until: int, now: int) -> li
         found += (gap for gap in shared if gap.node and gap.node in job.plan.query.nodes)
     if job.plan.query.skew_ns:
         found += (gap for gap in _order(job).overlaps() if gap.start <= until and gap.end >= since)
+        found += _behind_opening(job, writers.viewing("values"), since, now)
     return sorted(found, key=lambda gap: gap.start)
 
 
@@ -101,6 +103,16 @@ def _read_by(job: Job, until: int, now: int) -> Iterator[Doubt]:
             yield doubt
         elif order and (lost := order.lost_receipts(doubt)):
             yield lost
+
+
+def _behind_opening(job: Job, reader: Reader, since: int, now: int) -> list[Gap]:
+    """Under POSSIBLY, return the earlier gaps in the order of events on which the verdict of the opening cut rests."""
+    if job.plan.purpose != "answer" or job.opening is None:
+        return []
+    edges = (doubt.gap for doubt in _read_by(job, since, now) if doubt.gap.cause == "edges")
+    earlier = [gap for gap in (*edges, *_order(job).overlaps()) if gap.end < since]
+    cuts, skew_ns = standing_cuts(job, reader, job.opening) if earlier else [], job.plan.query.skew_ns or 0
+    return [gap for gap in earlier if bisect_left(cuts, gap.start) < bisect_right(cuts, gap.end + skew_ns)]
 
 
 def _order(job: Job) -> Order:

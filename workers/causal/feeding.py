@@ -29,9 +29,8 @@ class PossibleFeeder(Feeder):
     ) -> None:
         plan, skew_ns = programs.plan, programs.plan.query.skew_ns or 0
         is_opening = job.opening is not None and job.opening >= start and skew_ns > 0
-        begin = edge_of(
-            _oldest_standing_cut(job, reader, start, control) if is_opening and skew_ns < FOREVER else start, skew_ns
-        )
+        cuts = standing_cuts(job, reader, start, control.pause) if is_opening and skew_ns < FOREVER else []
+        begin = edge_of(min([start, *cuts[:1]]), skew_ns)
         self._clocks = Clocks(plan, control.pause)
         # Of the time before its horizon, retention has left only the last state.
         self._edge = max(begin, reader.snapshot.ledger.horizon or EARLIEST) - 1
@@ -48,26 +47,26 @@ class PossibleFeeder(Feeder):
         self._clocks.finish()
 
 
-def _oldest_standing_cut(job: Job, reader: Reader, start: int, control: Control) -> int:
-    """The cut that opens a range has the verdict of its group's last step. Return a time no later than any of those.
+def standing_cuts(job: Job, reader: Reader, start: int, pause: Callable[[], object] = bool) -> list[int]:
+    """The cut that opens a range has the verdict of its group's last step. Return the times of those, in order.
 
     A key is passed over if its last window has the steps of one node alone, since it then has one possible state.
     """
     plan, edges = job.plan, job.edges_in(reader.snapshot)
     births = births_of(edges) if plan.query.live else {}
     found = (
-        state_before(reader, series, start, job.borders, control.pause, births, is_lean=not plan.query.per_key)
+        state_before(reader, series, start, job.borders, pause, births, is_lean=not plan.query.per_key)
         for series in job.series
     )
     states = [with_labels(state, "node", plan.nodes) for state in found if state is not None]
     if job.request.key is not None and plan.query.per_key:
         states = [with_labels(state, "key", [job.request.key]) for state in states]
     if not sum(map(len, states)):
-        return start
+        return []
     state = concat_writes(states)
     times, nodes = _step_times(state, edges, start) if plan.query.live else times_of(state), column_of(state, "node")
     if not plan.query.per_key or "key" not in state.column_names:
-        return int(times.max())
+        return [int(times.max())]
     keys = column_of(state, "key").indices.fill_null(-1).to_numpy() + 1
     last = np.full(keys.max() + 1, EARLIEST)
     np.maximum.at(last, keys, times)
@@ -78,7 +77,8 @@ def _oldest_standing_cut(job: Job, reader: Reader, start: int, control: Control)
         is_near = (node != last_node[keys]) & (last[keys] - (plan.query.skew_ns or 0) < times)
         is_needed = is_near | (times == EARLIEST)
     cuts = last[keys[is_needed]]
-    return int((cuts if plan.finishing else np.maximum(cuts, last[0])).min(initial=start))
+    distinct: list[int] = np.unique(cuts if plan.finishing else np.maximum(cuts, last[0])).tolist()
+    return distinct
 
 
 def _step_times(state: pa.Table, edges: list[Edge], start: int) -> Array:

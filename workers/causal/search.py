@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from retroscope.blockstore.writes import Series
+from retroscope.blockstore.writes import Series, last_places
 from retroscope.workers.causal.clocks import Clocks
 from retroscope.workers.causal.deciding import FAILED, UNDECIDED
 from retroscope.workers.causal.evaluator import SearchEvaluator, TrailEvaluator
@@ -35,7 +35,12 @@ class PossibleSearch(Search):
         """No state leaves out a write up to `edge`."""
         assert isinstance(programs.condition, SearchProgram)
         self._decider = SearchEvaluator(programs.condition, scan, control.pause, clocks, edge=edge, start=start)
+        self._undecided = np.empty(0, np.int32)  # the groups whose last cut was
         super().__init__(programs, scan, control, start)
+
+    @property
+    def is_undecided(self) -> bool:
+        return len(self._undecided) > 0
 
     def _evaluator_of(self, program: Program) -> Evaluator:
         is_decider = isinstance(program, SearchProgram)
@@ -57,6 +62,11 @@ class PossibleSearch(Search):
             )
             verdicts[np.searchsorted(times, failed[0]) :] = NO_CUT
         undecided = times[verdicts == UNDECIDED]
+        if len(undecided) or self.is_undecided:
+            cuts = np.flatnonzero(verdicts != NO_CUT)
+            last = cuts[last_places(found.group[cuts])]
+            stands = np.setdiff1d(self._undecided, found.group[last])
+            self._undecided = np.concatenate([stands, found.group[last[verdicts[last] == UNDECIDED]]])
         verdicts[verdicts == UNDECIDED] = UNMATCHED
         first, native = int(np.searchsorted(times, self._start)), dict(zip(self._native, found.values, strict=True))
         given = self._scan, times, found.group, verdicts, first, failure, until, native, self._measured, self._shown

@@ -135,6 +135,11 @@ class Search:
         for evaluator in (self._condition, *self._followers):
             evaluator.remember(carried, until)
 
+    @property
+    def is_undecided(self) -> bool:
+        """Whether the last cut of any group was."""
+        return False
+
     def memories(self) -> pa.Table:
         return self._condition.memories.export()
 

@@ -45,6 +45,10 @@ class Follower:
         self.undecided: Times | None = None
 
     @property
+    def is_undecided(self) -> bool:
+        return self._cursor.is_undecided
+
+    @property
     def earliest_open(self) -> int | None:
         """The first cut behind any episode or bucket that has not ended."""
         return (self._summary or self._joiner).earliest_open

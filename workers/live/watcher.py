@@ -180,7 +180,8 @@ class Watcher:
         damage += self._follower.damage.values() if self._follower else ()
         undecided = joined(self._past_undecided, self._follower.undecided if self._follower else None)
         forgets = job.plan.purpose == "monitor" or self.judged_ns is not None
-        if undecided and forgets and undecided[1] < (since or EARLIEST):
+        stands = self._follower is not None and self._follower.is_undecided
+        if undecided and forgets and not stands and undecided[1] < (since or EARLIEST):
             undecided = None
         found = completeness.gaps(job.on(snapshot), damage, now=now, start=since, until=until, undecided=undecided)
         self._warnings = warnings_of(found)

@@ -73,6 +73,11 @@ class Cursor:
             self._is_exact, self._feeder = True, None
             return None
 
+    @property
+    def is_undecided(self) -> bool:
+        """Whether a verdict that stands is one that POSSIBLY gave up on."""
+        return self._feeder is not None and self._feeder.search.is_undecided
+
     def _exact_pages(self, reader: Reader, end: int) -> Iterator[Page]:
         try:
             yield from self._pages(reader, end)

@@ -143,13 +143,13 @@ def test_retention_leaves_the_answer_whole_from_a_skew_after_its_cut_off(tmp_pat
     assert "give POSSIBLY a skew" in two_holders(database, "", f'ON TIME "{iso(60)}"').warnings[0]
 
 
-def test_a_sender_that_is_not_stored_is_a_gap_for_as_long_as_the_skew(tmp_path):
+def test_a_sender_that_is_not_stored_is_a_gap_until_a_cut_past_the_skew(tmp_path):
     runs = {node: run_of(node) for node in "ab"}
     database = database_of(tmp_path, HAND_OVER, [(10, "a", 10.5, "r"), (11, "stranger", 12, "b")], runs)
     assert (
         causes(two_holders(database)) == causes(two_holders(database, tail=f'ON TIME "{iso(15)}"')) == [("edges", None)]
     )
-    assert two_holders(database, tail=f'ON TIME "{iso(17)}"').complete
+    assert two_holders(database, tail=f'ON TIME "{iso(31)}"').complete
     assert two_holders(database, ", 0s").complete
 
 
@@ -178,7 +178,9 @@ def test_two_runs_of_a_node_at_once_are_a_gap_if_both_may_matter(tmp_path, logs,
     runs = {"a": run_of("a"), "b": run_of("b"), "fork": run_of("a", 5, 8, logs, forked=True, heard_at=at(8))}
     database = database_of(tmp_path, HAND_OVER, messages, runs)
     assert causes(two_holders(database)) == [("overlap", "a")] * is_gap
-    assert two_holders(database, tail=f'ON TIME "{iso(14)}"').complete
+    # Until the next write, a range opens with the verdict of the cut at 12 ms.
+    assert causes(two_holders(database, tail=f'ON TIME "{iso(25)}"')) == [("overlap", "a")] * is_gap
+    assert two_holders(database, tail=f'ON TIME "{iso(31)}"').complete
 
 
 def test_a_file_that_is_imported_again_after_it_has_grown_is_no_second_process(tmp_path):

@@ -122,6 +122,21 @@ def test_an_undecided_cut_makes_a_watch_incomplete_and_hatches_the_timeline(tmp_
     assert (state["matched"], "is undecided" in state["warnings"][0]) == (None, True)
 
 
+def test_a_monitor_is_incomplete_for_as_long_as_an_undecided_verdict_stands(tmp_path, monkeypatch):
+    monkeypatch.setattr(physical, "MOST_STEPS_IN_SEARCH", 200)
+    live, text = Live(tmp_path), "SELECT x FROM app WHEN POSSIBLY(SUM(x) % 2 = 1, 200ms)"
+    monitor = Monitor(Definition("odd", text), live.store, Control(), None)
+    monitor.advance(*live.move(2, [(1, "a", "x", 0)]))
+    monitor.advance(*live.move(300, [(n, "ab"[n % 2], "x", 2 * (n * n % 7)) for n in range(3, 90)]))
+    for time in (100_000, 400_000, 900_000):
+        monitor.advance(*live.move(time))
+    assert ["is undecided" in warning for warning in monitor.status.warnings] == [True]
+    monitor.advance(*live.move(901_000, [(900_500, "a", "x", 0)]))
+    for time in (910_000, 920_000, 930_000, 940_000, 950_000):
+        monitor.advance(*live.move(time))
+    assert monitor.status.warnings == []
+
+
 @pytest.mark.parametrize("seed", range(scaled(10)))
 def test_any_instant_matches_just_when_it_is_in_an_episode(tmp_path, seed):
     rng, trace = random.Random(seed), random_trace(seed, 20)
