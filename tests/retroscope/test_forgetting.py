@@ -9,7 +9,9 @@ from retroscope.blockstore.compaction import compact
 from retroscope.blockstore.forgetting import SILENT_RUNS_KEPT
 from retroscope.blockstore.writes import FOREVER
 from retroscope.workers.control import Control
+from retroscope.workers.live.position import unchanged_before
 from retroscope.workers.live.watcher import Watcher
+from retroscope.workers.schedule.job import Job, Request
 from tests.support.fleet import Fleet, at, seconds_of
 from tests.support.stores import small_store
 
@@ -153,13 +155,18 @@ def test_a_watch_goes_on_whole_when_another_node_is_forgotten(tmp_path, nodes, i
     (run := fleet.run("a", 2)).send(20, x=0)
     is_retired and fleet.database.retire("old")
     run.send(30, x=0)
-    watcher = Watcher(fleet.store, f"{X} WHEN MAX(x) > 5 {nodes} EPISODES", Control(), now=at(30))
+    text = f"{X} WHEN MAX(x) > 5 {nodes} EPISODES"
+    watcher = Watcher(fleet.store, text, Control(), now=at(30))
     for second, x in [(31, 0), (40, 9), (1000, 9), (1002, 9), (1100, 0), (1200, 0)]:
         run.send(second, x=x)
         updates += watcher.advance(fleet.store.snapshot(), at(second))
         second == 1000 and fleet.retain(500)
     rows = [(seconds_of(row["start"]), seconds_of(row["end"])) for update in updates for row in update.rows]
     assert (rows, updates[-1].warnings) == ([(40, None), (40, 1100)], [])
+    # A new plan knows what the old one had read, so a restart need not search that again.
+    marks = watcher.position.reading.marks
+    job = Job(fleet.store, fleet.store.snapshot(), Request(text, at(1200), FOREVER, purpose="watch"))
+    assert unchanged_before(job, marks) == marks[0][0]
 
 
 def test_runs_that_a_rival_compaction_brings_back_count_once(tmp_path, monkeypatch):

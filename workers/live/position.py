@@ -48,7 +48,8 @@ def unchanged_before(job: Job, marks: tuple[tuple[int, str], ...]) -> int:
 
 
 def _digests(job: Job, times: list[int]) -> list[str]:
-    edges = job.edges_in(job.snapshot)
+    # The counts of forgotten runs change only along with the chunks, and an older plan has those of more nodes.
+    edges = [edge for edge in job.edges_in(job.snapshot) if edge.time > EARLIEST]
     histories = [job.snapshot.histories[series] for series in job.sources if series in job.snapshot.histories]
     running, counted, found = hashlib.blake2b(digest_size=8), 0, {}
     for time in sorted(times):
