@@ -107,6 +107,13 @@ class PieceReader:
                 raise BadInput(f"{problem}. {flip}. To keep all as text, give --type {name}=text and a new --log")
         else:
             rows.notes.extend(flips.values())
+        if is_untyped:  # the spellings of one piece are compared, but not with those of earlier ones
+            floats = (series.variable for series, table in rows.writes.items() if "float" in _kinds(table))
+            rows.notes.extend(
+                f"{show(name)} is read as floats, so 3.1 and 3.10 are one value. If they differ, give --type"
+                for name in floats
+                if name not in self._options.types and "float" not in held.get(name, ())
+            )
         self._check_keys(rows, histories)
         self.context, self._is_first = self._next, False
         return rows
@@ -174,12 +181,14 @@ class PieceReader:
                 )
 
 
+def _kinds(table: pa.Table) -> list[str]:
+    return [kind for kind in table.column_names if kind in _FAMILIES and table[kind].null_count < len(table)]
+
+
 def _flips(rows: Rows, held: Mapping[str, frozenset[str]]) -> Iterator[tuple[str, str]]:
     """Yield each variable whose new values could equal none of its stored ones, with words for that."""
     for series, table in rows.writes.items():
         old = {_FAMILIES[kind] for kind in held.get(series.variable, ())}
-        new = {
-            _FAMILIES[kind] for kind in table.column_names if kind in _FAMILIES and table[kind].null_count < len(table)
-        }
+        new = {_FAMILIES[kind] for kind in _kinds(table)}
         if old and new - old:
             yield series.variable, f"{show(series.variable)} is {min(new - old)} here, but {min(old)} in earlier lines"

@@ -554,3 +554,12 @@ def test_what_cannot_be_followed_is_refused(tmp_path, monkeypatch, arguments, re
     ran = run("import", "--follow", "--finish", "--store", "S", *arguments)
     assert (ran.status, (tmp_path / "S").exists()) == (2, False)
     assert reason in ran.err
+
+
+@pytest.mark.parametrize(("types", "count"), [({}, 1), ({"x": "float"}, 0)])
+def test_a_note_tells_once_that_spellings_of_a_float_become_one_value(following, types, count):
+    following.start(**TEXT, types=types)
+    for value in ("3.1", "3.10"):
+        following.write(f"{following.now // S} x={value}\n")
+        following.turn()
+    assert (following.values, sum("3.10 are one value" in note for note in following.notes)) == ([3.1, 3.1], count)
