@@ -22,13 +22,15 @@ _BLOCKS_IN_A_QUERY, _LEAST_PARTS_IN_A_QUERY = 1 / 8, 1 << 10
 log = logging.getLogger(__name__)
 
 
-def merge_crumbs(store: Store, snapshot: Snapshot) -> None:
+def merge_crumbs(store: Store, snapshot: Snapshot) -> Snapshot:
     """Merge only what is so small that every query would otherwise spend more on opening it, once that has piled up."""
     variables = len(snapshot.histories)  # each commit may have a part for each
     parts = max(_LEAST_PARTS_IN_A_QUERY, 12 * variables)
     if is_crowded(snapshot) or 3 * variables * len(snapshot.manifests) > parts:  # the rest is for the larger tiers
         with contextlib.suppress(OSError):  # it only makes later queries quicker
             compact(store, budget=Budget(_BLOCKS_IN_A_QUERY, parts))
+        return store.snapshot()
+    return snapshot
 
 
 class Upkeep:

@@ -67,8 +67,7 @@ class Database:
             raise StoreError(f"cannot take in what clients have logged: {error}") from error
         snapshot = self.store.snapshot()
         if drained and upkeep is None:
-            merge_crumbs(self.store, snapshot)
-            return self.store.snapshot()
+            return merge_crumbs(self.store, snapshot)
         if drained and upkeep and is_crowded(snapshot):
             upkeep.start_merging()
         return snapshot

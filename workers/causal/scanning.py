@@ -15,7 +15,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from retroscope.blockstore.writes import EARLIEST
+from retroscope.blockstore.writes import EARLIEST, last_places
 from retroscope.rql.physical import Plan
 from retroscope.workers.causal.window import edge_of
 from retroscope.workers.jit import Bundle, Loop
@@ -130,8 +130,7 @@ class _Replayer(Broadcaster):
         if (shared := self._shared) is not None:
             old = int(np.searchsorted(shared.made_at, edge_of(int(batch.time[-1]), self._skew_ns), "right"))
             if old > self._slots:
-                _, from_end = np.unique(self._slots_of(shared)[:old][::-1], return_index=True)
-                self._shared = shared[np.r_[np.sort(old - 1 - from_end), np.arange(old, len(shared))]]
+                self._shared = shared[np.r_[last_places(self._slots_of(shared)[:old]), np.arange(old, len(shared))]]
 
     def _slots_of(self, shared: Batch) -> Array:
         slots: Array = (shared.variable - TICK) * np.int64(self._nodes) + shared.node
