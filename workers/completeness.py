@@ -25,7 +25,15 @@ from retroscope.blockstore.writes import EARLIEST, Series
 from retroscope.workers.causal.feeding import standing_cuts
 from retroscope.workers.causal.order import Order
 from retroscope.workers.causal.window import Times
-from retroscope.workers.gaps import Missing, described, lost_block, lost_history, lost_manifest, undecided_cuts
+from retroscope.workers.gaps import (
+    Missing,
+    described,
+    lost_block,
+    lost_history,
+    lost_manifest,
+    lost_opening,
+    undecided_cuts,
+)
 from retroscope.workers.schedule.job import Job
 
 PATIENCE_NS = 3 * 10**9  # how far behind the present running nodes and partitions may be, before that is a gap
@@ -77,6 +85,8 @@ def gaps(
     ]
     if snapshot.ledger.horizon is not None and since < snapshot.ledger.horizon:
         found.append(lost_history(snapshot.ledger.horizon, job.plan))
+    elif snapshot.ledger.horizon is not None and _opens_on_dropped_cut(job, writers, snapshot.ledger.horizon):
+        found.append(lost_opening(snapshot.ledger.horizon))
     found += [lost_block(block) for block in sorted([*damage, *writers.damage.values()]) if block.first <= until]
     found += map(described, of_sources)
     if undecided and undecided[0] <= until:
@@ -113,6 +123,16 @@ def _behind_opening(job: Job, reader: Reader, since: int, now: int) -> list[Gap]
     earlier = [gap for gap in (*edges, *_order(job).overlaps()) if gap.end < since]
     cuts, skew_ns = standing_cuts(job, reader, job.opening) if earlier else [], job.plan.query.skew_ns or 0
     return [gap for gap in earlier if bisect_left(cuts, gap.start) < bisect_right(cuts, gap.end + skew_ns)]
+
+
+def _opens_on_dropped_cut(job: Job, reader: Reader, horizon: int) -> bool:
+    skew_ns = job.plan.query.skew_ns
+    if not skew_ns or job.plan.purpose != "answer" or job.opening is None:
+        return False
+    cuts = standing_cuts(job, reader.viewing("values"), job.opening)
+    # A write that was dropped is followed by one that was kept, before the horizon.
+    start = cuts[0] - skew_ns + 1 if cuts else horizon
+    return start < horizon and any(reader.scan(job.series, start, horizon - 1))
 
 
 def _order(job: Job) -> Order:

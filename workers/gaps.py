@@ -122,6 +122,11 @@ def lost_block(block: Damage) -> Missing:
     return _missing("damage", None, block.first, block.last, f"{words}; {_restore(block.path)}")
 
 
+def lost_opening(horizon: int) -> Missing:
+    words = f"the range opens with the verdict of a cut whose window retention has dropped, at {format_time(horizon)}"
+    return _missing("retention", None, EARLIEST, horizon - 1, f"{words}; it ends with the next write of each such key")
+
+
 def undecided_cuts(first: int, last: int, plan: Plan) -> Missing:
     words = f"the cut at {format_time(first)} is undecided"
     words += f", and so are later ones up to {format_time(last)}" * (last > first)

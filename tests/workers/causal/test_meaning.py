@@ -277,3 +277,10 @@ def test_its_words_stay_good_names(tmp_path):
     assert list(database.query("SELECT possibly, witness FROM app").rows()[0]) == ["time", "possibly", "witness"]
     (row,) = database.query("SELECT * FROM app WHEN (possibly(MAX(possibly) < MAX(witness)))")
     assert list(row) == ["time", "possibly", "app.witness", "witness"]
+
+
+@pytest.mark.parametrize(("writes", "found"), [([], [("retention", None)]), ([(50, "b", "holds", False)], [])])
+def test_a_range_that_opens_on_a_cut_that_retention_dropped_is_incomplete(tmp_path, writes, found):
+    database = database_of(tmp_path, HAND_OVER[:3] + writes)
+    compact(database.store, keep_from=at(40))
+    assert causes(two_holders(database, tail=f'ON TIME "{iso(60)}" TO "{iso(90)}"')) == found
