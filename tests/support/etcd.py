@@ -45,10 +45,24 @@ class Etcd:
 
     def _if_leading(self, name):
         assert self._processes[name].poll() is None
+        # A status gives the term of the last entry applied, which at first is the former leader's. A read is answered
+        # only once an entry of the new term has been applied.
+        if (
+            self._term_as_leader(name)
+            and self._ask(name, "kv/range", key="AA==")
+            and (term := self._term_as_leader(name))
+        ):
+            return name, term
+        return None
+
+    def _term_as_leader(self, name):
+        status = self._ask(name, "maintenance/status")
+        return status and status.get("leader") == status["header"]["member_id"] and int(status["raftTerm"])
+
+    def _ask(self, name, call, **request):
         try:
-            answer = httpx.post(f"{self._urls[name][0]}/v3/maintenance/status", json={}, trust_env=False)
-            status = answer.json()
-        except (httpx.TransportError, json.JSONDecodeError):
+            return (
+                httpx.post(f"{self._urls[name][0]}/v3/{call}", json=request, trust_env=False).raise_for_status().json()
+            )
+        except (httpx.HTTPError, json.JSONDecodeError):
             return None
-        is_leading = answer.is_success and status.get("leader") == status["header"]["member_id"]
-        return (name, int(status["raftTerm"])) if is_leading else None
