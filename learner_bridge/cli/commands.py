@@ -11,7 +11,18 @@ import typer
 
 from learner_bridge.cli import manage
 from learner_bridge.cli.manage import FeedbackPath
-from retroscope.cli.options import ClientUrl, Host, Port, Scheduler, TokenFile, listen, store_option, time_option
+from retroscope.cli.options import (
+    ClientUrl,
+    Host,
+    LogDatabase,
+    LogLinePrefix,
+    Port,
+    Scheduler,
+    TokenFile,
+    listen,
+    store_option,
+    time_option,
+)
 from retroscope.cli.status import Refused
 from retroscope.cli.stopping import signals_as_interrupts
 
@@ -50,12 +61,16 @@ def collect(
     telemetry: TelemetryPath,
     engine_version: Annotated[str, typer.Option(metavar="VERSION", help="Of the engine that ran the queries.")],
     ran_at: Annotated[datetime | None, time_option("For plans without a time. By default, their file's.")] = None,
+    log_database: LogDatabase = None,
+    log_line_prefix: LogLinePrefix = None,
 ) -> None:
     """Add the plans of queries that have run to a telemetry table."""
     from learner_bridge.plans import sources, telemetry_file
+    from retroscope.ingest.formats.postgres_log import LogOptions
     from retroscope.output.text import count
 
-    queries = (rows for path in files for rows in sources.read_file(path, engine_version, ran_at))
+    options = LogOptions(log_database, log_line_prefix)
+    queries = (rows for path in files for rows in sources.read_file(path, engine_version, ran_at, options))
     added, repeated = telemetry_file.append(telemetry, queries)
     print(f"added {count(added, 'plan')}" + (f"; the table already had {repeated:,}" if repeated else ""))
 
@@ -136,6 +151,8 @@ def follow(
         typer.Option(metavar="NAME", help="The instance. By default, RETROLOG_NODE, or else the host's name."),
     ] = None,
     from_start: Annotated[bool, typer.Option("--from-start", help="Also read what the log holds already.")] = False,
+    log_database: LogDatabase = None,
+    log_line_prefix: LogLinePrefix = None,
 ) -> None:
     """Log the models' health on each plan that a server logs.
 
@@ -149,15 +166,16 @@ def follow(
     from learner_bridge import Advisor, LearnerError
     from learner_bridge.feedback import feedback_file
     from learner_bridge.plans.sources import LogTail, rows_of
+    from retroscope.ingest.formats.postgres_log import LogOptions
     from retroscope.output.text import count, printable
 
     stops: list[int] = []
     for number in signal.SIGTERM, signal.SIGINT:
         signal.signal(number, lambda number, _: stops.append(number))
     feedback_file.load(feedback)  # so that a typo leaves no run in the store
-    plans = 0
+    plans, options = 0, LogOptions(log_database, log_line_prefix)
     with contextlib.ExitStack() as stack:
-        tail = stack.enter_context(contextlib.closing(LogTail(log, from_start=from_start)))
+        tail = stack.enter_context(contextlib.closing(LogTail(log, from_start=from_start, options=options)))
         try:
             instance = stack.enter_context(retrolog.connect(store, node_name))
         except ValueError as error:

@@ -11,20 +11,24 @@ from pathlib import Path
 from typing import BinaryIO
 
 from learner_bridge.errors import LearnerError
-from learner_bridge.plans.auto_explain import Entry, LogScanner
+from learner_bridge.plans.auto_explain import log_reader, plan_of, with_plans
 from learner_bridge.plans.plan import MOST_PLAN_BYTES, decode_json
 from learner_bridge.plans.telemetry import Row, flatten, read_plan
+from retroscope.ingest.formats.postgres_log import Entry, LogOptions
 
 _CHUNK_BYTES = 1 << 20
+_WHOLE_LOG = LogOptions()
 # The start of a plan or a profile, which is not that of a line of jsonlog.
 _DOCUMENT = re.compile(rb'\s*(?:\[\s*\{|\{(?!"timestamp"|.*"error_severity":))')
 _NO_PLAN = (
     "it holds no JSON plan, DuckDB profile or auto_explain entry in JSON. Save EXPLAIN (ANALYZE, FORMAT JSON) with "
-    "psql -qAt, or a server's log as stderr or jsonlog, in UTF-8 and uncompressed"
+    "psql -qAt, or a server's log as stderr, csvlog or jsonlog, in UTF-8 and uncompressed"
 )
 
 
-def read_file(path: Path, engine_version: str, time: datetime | None = None) -> Iterator[list[Row]]:
+def read_file(
+    path: Path, engine_version: str, time: datetime | None = None, options: LogOptions = _WHOLE_LOG
+) -> Iterator[list[Row]]:
     """Give each query's rows. A query with no time of its own gets `time`, or else the time of the file."""
     with path.open("rb") as file:
         time = time or datetime.fromtimestamp(os.fstat(file.fileno()).st_mtime, UTC)
@@ -34,39 +38,41 @@ def read_file(path: Path, engine_version: str, time: datetime | None = None) -> 
             if _DOCUMENT.match(data):
                 yield flatten(read_plan(decode_json(data)), time=time, engine_version=engine_version)
                 return
-            for entry in _entries(data, file):
+            for entry in with_plans(_entries(data, file, options)):
                 place, found = f"{path}:{entry.line}", True
                 yield rows_of(entry, engine_version, time)
             if not found:
-                raise LearnerError(_NO_PLAN)
+                raise LearnerError(
+                    f"it holds no plan of the database {options.database}" if options.database else _NO_PLAN
+                )
         except LearnerError as error:
             raise LearnerError(f"{place}: {error}") from None
 
 
-def _entries(data: bytes, rest: BinaryIO) -> Iterator[Entry]:
-    scanner = LogScanner()
+def _entries(data: bytes, rest: BinaryIO, options: LogOptions) -> Iterator[Entry]:
+    reader = log_reader(options)
     while data:
-        yield from scanner.feed(data)
+        yield from reader.feed(data)
         data = rest.read(_CHUNK_BYTES)
-    yield from scanner.finish()
+    yield from reader.finish()
 
 
 def rows_of(entry: Entry, engine_version: str = "", time: datetime | None = None) -> list[Row]:
     time = entry.time or time
-    return flatten(entry.plan(), time=time, engine_version=engine_version, job=entry.job, account=entry.account)
+    return flatten(plan_of(entry), time=time, engine_version=engine_version, job=entry.application, account=entry.user)
 
 
 class LogTail:
     """Follows a log through rotation and truncation. In a folder it follows the newest file of the first's suffix."""
 
-    def __init__(self, path: Path, *, from_start: bool) -> None:
-        self._path, self._pattern = path, "*"
+    def __init__(self, path: Path, *, from_start: bool, options: LogOptions = _WHOLE_LOG) -> None:
+        self._path, self._pattern, self._options = path, "*", options
         if (current := self._newest()) is None:
             raise LearnerError(f"there is no log at {path}")
         self._pattern = f"*{current.suffix}"
         self._file = current.open("rb")
         self._file.seek(0, os.SEEK_SET if from_start else os.SEEK_END)
-        self._scanner = LogScanner()
+        self._reader = log_reader(self._options)
 
     def close(self) -> None:
         self._file.close()
@@ -84,19 +90,19 @@ class LogTail:
             successor = None
         if os.fstat(self._file.fileno()).st_size < self._file.tell():
             self._file.seek(0)
-            self._scanner = LogScanner()
+            self._reader = log_reader(self._options)
         yield from self._drain()
         if successor:
             self._file.close()
-            self._file, self._scanner = successor, LogScanner()
+            self._file, self._reader = successor, log_reader(self._options)
             yield from self._drain()
 
     def _drain(self) -> Iterator[Entry]:
         while data := self._file.read(_CHUNK_BYTES):
-            yield from self._scanner.feed(data)
+            yield from with_plans(self._reader.feed(data))
 
     def _newest(self) -> Path | None:
         if not self._path.is_dir():
             return self._path if self._path.exists() else None
-        logs = [path for path in self._path.glob(self._pattern) if path.suffix in (".log", ".json")]
+        logs = [path for path in self._path.glob(self._pattern) if path.suffix in (".log", ".csv", ".json")]
         return max(logs, key=lambda path: (path.stat().st_mtime_ns, path.name), default=None)

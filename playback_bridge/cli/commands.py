@@ -14,6 +14,8 @@ import typer
 
 from retroscope.cli.options import (
     ClientUrl,
+    LogDatabase,
+    LogLinePrefix,
     OptionalClientUrl,
     ReportAs,
     ReportFormat,
@@ -81,12 +83,15 @@ def record(
     environment: Annotated[str, typer.Option(metavar="NAME", help="For jobs that name none.")] = "production",
     priority: Annotated[int, typer.Option(metavar="N", help="For jobs that give none. Higher goes first.")] = 0,
     date: Annotated[datetime.date | None, date_option("For jobs without a time. By default, today.")] = None,
+    log_database: LogDatabase = None,
+    log_line_prefix: LogLinePrefix = None,
 ) -> None:
     """Add jobs to a repository, with their schemas and statistics."""
     from playback_bridge.jobs import recorder
     from playback_bridge.jobs.sources import read_jobs
     from playback_bridge.replay.candidates import is_postgres, parse_candidate
     from playback_bridge.replay.runner import today
+    from retroscope.ingest.formats.postgres_log import LogOptions
     from retroscope.output.text import count
 
     reader = parse_candidate(database if is_postgres(database) else build or sys.executable)
@@ -96,7 +101,8 @@ def record(
         raise Refused("--database must be a DuckDB file, or a postgresql:// URL")
     defaults = {"owner": owner or getpass.getuser(), "environment": environment, "priority": priority}
     jobs = functools.partial(read_jobs, paths, {**defaults, "time": str(date or today())})
-    print(f"recorded {count(recorder.record(repository, jobs, reader, database), 'job')}")
+    recorded = recorder.record(repository, jobs, reader, database, LogOptions(log_database, log_line_prefix))
+    print(f"recorded {count(recorded, 'job')}")
 
 
 @app.command()

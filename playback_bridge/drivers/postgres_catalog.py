@@ -117,7 +117,9 @@ class Catalog:
     def __init__(self, hello: Message) -> None:
         self._connection = open_connection(hello["database"])
         self.name, self.version = identify(self._connection)
-        ((self._path,),) = run(self._connection, "SELECT current_schemas(false)::text[]")
+        ((self._path, self._database),) = run(
+            self._connection, "SELECT current_schemas(false)::text[], current_database()"
+        )
         self._tables: dict[str, int] = {}
 
     def definitions(self, _: Message) -> Message:
@@ -126,7 +128,7 @@ class Catalog:
         for resource, word, sql, part_of, oid in self._run(_DEFINITIONS):
             found.append({"resource": resource, "word": word, "sql": sql, "part_of": part_of, "measured": bool(oid)})
             self._tables[resource] = oid
-        return {"definitions": found}
+        return {"definitions": found, "database": self._database}
 
     def statistics(self, request: Message) -> Message:
         oid = self._tables[request["resource"]]

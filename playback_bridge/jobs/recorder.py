@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
+import functools
 import itertools
 import json
 import re
@@ -17,6 +19,7 @@ from playback_bridge.model import Case, Job, PlaybackError, digest
 from playback_bridge.passwords import hide_in_sql, hide_in_statistics
 from playback_bridge.replay.candidates import Candidate
 from playback_bridge.replay.channel import Channel, ProcessLost
+from retroscope.ingest.formats.postgres_log import LogOptions
 
 _BATCH_JOBS = 5000
 _TRIES = 3
@@ -35,6 +38,7 @@ class Definition(msgspec.Struct):
 class _Answer(msgspec.Struct):
     definitions: list[Definition] = []
     statistics: dict[str, Any] = {}
+    database: str | None = None  # its name in a server's log
     error: str = ""
 
 
@@ -45,7 +49,8 @@ class _ReaderLost(PlaybackError):
 class Catalog:
     """Finds a script's inputs by the words in it. That takes in too much at times, but needs no dialect's grammar."""
 
-    def __init__(self, definitions: Iterable[Definition]) -> None:
+    def __init__(self, definitions: Iterable[Definition], database: str | None = None) -> None:
+        self.database = database
         self.definitions = {one.resource: one for one in sorted(definitions, key=lambda one: one.resource)}
         self.digest = digest(msgspec.json.encode(self.definitions).decode())
         self._always = [name for name, one in self.definitions.items() if one.word is None]
@@ -73,11 +78,19 @@ class Catalog:
         return [name for word in words for name in self._by_word.get(word, ())]
 
 
-def record(folder: Path, jobs: Callable[[], Iterator[Job]], reader: Candidate, database: str) -> int:
+def record(
+    folder: Path,
+    read: Callable[[LogOptions], Iterator[Job]],
+    reader: Candidate,
+    database: str,
+    options: LogOptions | None = None,
+) -> int:
     """Return how many jobs there were. They are read twice, so that bad input is refused before any is stored."""
     with contextlib.closing(Channel(reader)) as channel:
         channel.greet(record=True, database=database)
-        catalog, ids, inputs = _read_inputs(channel, jobs)
+        catalog, options = _read_catalog(channel), options or LogOptions()
+        jobs = functools.partial(read, dataclasses.replace(options, database=options.database or catalog.database))
+        catalog, ids, inputs = _read_inputs(channel, catalog, jobs)
     repository = Repository(folder, create=True)
     contents = {digest(text): text for texts in inputs.values() for text in texts.values()}
     resources = {name: {resource: digest(text) for resource, text in texts.items()} for name, texts in inputs.items()}
@@ -93,20 +106,20 @@ def record(folder: Path, jobs: Callable[[], Iterator[Job]], reader: Candidate, d
 
 
 def _read_inputs(
-    channel: Channel, jobs: Callable[[], Iterator[Job]]
+    channel: Channel, catalog: Catalog, jobs: Callable[[], Iterator[Job]]
 ) -> tuple[Catalog, set[str], dict[str, dict[str, str]]]:
     """Return the catalog, the jobs' ids, and the texts of each definition that they need and of its statistics.
 
     Nothing is locked between two reads. So the definitions are read again at the end, and must not have changed.
     """
-    catalog = _read_catalog(channel)
     for _ in range(_TRIES):
         needed, ids = set(), set()
         for job in jobs():
             needed.update(catalog.inputs(job.script))
             ids.add(job.id)
         if not ids:
-            raise PlaybackError("the input holds no jobs")
+            of_which = "; of a server's log, only one database's statements are read, which --log-database can name"
+            raise PlaybackError("the input holds no jobs" + of_which * bool(catalog.database))
         inputs, failure = {}, None
         try:
             inputs = {name: _read_texts(channel, catalog.definitions[name]) for name in sorted(needed)}
@@ -125,8 +138,10 @@ def _read_inputs(
 
 
 def _read_catalog(channel: Channel) -> Catalog:
-    definitions = _ask(channel, op="definitions").definitions
-    return Catalog(msgspec.structs.replace(one, sql=hide_in_sql(one.sql)) for one in definitions)
+    answer = _ask(channel, op="definitions")
+    return Catalog(
+        (msgspec.structs.replace(one, sql=hide_in_sql(one.sql)) for one in answer.definitions), answer.database
+    )
 
 
 def _read_texts(channel: Channel, definition: Definition) -> dict[str, str]:

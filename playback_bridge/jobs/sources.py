@@ -11,14 +11,16 @@ from typing import Annotated, Any
 import msgspec
 
 from playback_bridge.jobs.records import LONGEST_CHARACTERS, convert, read_records
+from playback_bridge.jobs.server_logs import is_server_log, logged_jobs
 from playback_bridge.model import Job, PlaybackError, digest
 from playback_bridge.passwords import hide_in_sql
 from retrolog.urls import has_login
+from retroscope.ingest.formats.postgres_log import LogOptions
 
 Name = Annotated[str, msgspec.Meta(min_length=1, max_length=250)]  # which is at most the 1,024 bytes of a key
 
 _HEADER = re.compile(r"\s*--\s*(id|owner|environment|priority)\s*:\s*+(.*\S)\s*", re.I)
-_LOGGED = re.compile(r"(?:duration: [\d.]+ ms +)?(?:statement|execute [^:]*): (.*)", re.S)
+_WHOLE_LOG = LogOptions()
 _ALIASES = {"user": "owner", "usename": "owner", "timestamp": "time", "date": "time"}
 
 
@@ -31,14 +33,15 @@ class _Entry(msgspec.Struct):
     id: Name | int | None = None
 
 
-def read_jobs(paths: Sequence[Path], defaults: dict[str, Any]) -> Iterator[Job]:
+def read_jobs(paths: Sequence[Path], defaults: dict[str, Any], options: LogOptions = _WHOLE_LOG) -> Iterator[Job]:
     """`defaults` has the owner, environment, priority and time of a job that does not give its own."""
     files: dict[str, Path] = {}
     for path in paths:
         if not (path.is_file() or path.is_dir()):  # a pipe could not be read twice
             raise PlaybackError(f"there is no file or folder {path}")
         if not path.is_dir() and path.suffix.lower() != ".sql":
-            yield from _from_log(path, defaults)
+            rows = logged_jobs(path, options) if is_server_log(path, options) else _rows(path)
+            yield from (_job(place, defaults | fields) for place, fields in rows)
             continue
         for file in sorted(path.rglob("*.[sS][qQ][lL]")) if path.is_dir() else [path]:
             # A job keeps its id wherever its folder is checked out.
@@ -71,19 +74,14 @@ def _from_file(path: Path, defaults: dict[str, Any]) -> Job:
     return _job(str(path), fields)
 
 
-def _from_log(path: Path, defaults: dict[str, Any]) -> Iterator[Job]:
+def _rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     for place, record in read_records(path, ["query", "message"]):
-        fields = defaults | {_ALIASES.get(field, field): value for field, value in record.items()}
-        if "error_severity" in record:  # PostgreSQL's jsonlog
-            logged = _LOGGED.fullmatch(str(record.get("message")))
-            if not logged:
-                continue
-            fields["query"] = logged[1]
-        elif "log_level" in record:  # DuckDB's duckdb_logs
+        fields = {_ALIASES.get(field, field): value for field, value in record.items()}
+        if "log_level" in record:  # DuckDB's duckdb_logs
             if record.get("type") != "QueryLog" or "message" not in record:
                 continue
             fields["query"] = record["message"]
-        yield _job(place, fields)
+        yield place, fields
 
 
 def _job(place: str, fields: dict[str, Any]) -> Job:

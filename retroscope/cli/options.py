@@ -68,6 +68,12 @@ TokenFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Holds the token that clients must give. Or set RETROSCOPE_TOKEN.")
 ]
 Retention = Annotated[int | None, duration_option("Delete the history older than this, and keep the state then.")]
+LogDatabase = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Read only this database's entries of a PostgreSQL log. * is all.")
+]
+LogLinePrefix = Annotated[
+    str | None, typer.Option(metavar="PREFIX", help="The log_line_prefix of a stderr log, if it is not a usual one.")
+]
 ReportAs = Annotated[
     ReportFormat, typer.Option("--format", metavar="FORMAT", help="table for people, or json for programs.")
 ]

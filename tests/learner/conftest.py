@@ -16,7 +16,7 @@ CREATE INDEX ON items (day); CREATE UNIQUE INDEX ON customers (id); ANALYZE
 
 @pytest.fixture(scope="session")
 def hinting_server(servers_allowed):
-    settings = {"logging_collector": "on", "log_destination": "stderr,jsonlog", "log_timezone": "UTC"}
+    settings = {"logging_collector": "on", "log_destination": "stderr,csvlog,jsonlog", "log_timezone": "UTC"}
     with hinting_postgres(settings | {"session_preload_libraries": "auto_explain"}) as server:
         with connected(server.url()) as connection:
             connection.execute(TABLES)

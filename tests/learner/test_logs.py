@@ -7,10 +7,11 @@ from datetime import UTC, datetime
 import pytest
 
 import retroscope
-from learner_bridge.plans.auto_explain import LogScanner
+from learner_bridge.plans.auto_explain import log_reader, with_plans
 from learner_bridge.plans.sources import LogTail, read_file, rows_of
 from learner_bridge.postgres import fetch
-from tests.support.command_line import COMMAND
+from retroscope.ingest.formats.postgres_log import LogOptions
+from tests.support.command_line import COMMAND, run
 from tests.support.learner import analyzed, constant, saved
 from tests.support.servers import wait_for
 
@@ -35,7 +36,7 @@ def logged(hinting_server, connection):
     return run
 
 
-@pytest.mark.parametrize("suffix", [".log", ".json"])
+@pytest.mark.parametrize("suffix", [".log", ".csv", ".json"])
 def test_a_log_gives_the_same_rows_as_explain(connection, logged, tmp_path, suffix):
     expected = analyzed(connection, SQL)
     before = datetime.now(UTC).replace(microsecond=0)
@@ -44,15 +45,31 @@ def test_a_log_gives_the_same_rows_as_explain(connection, logged, tmp_path, suff
     (tmp_path / "log").write_bytes(data)
     rows = list(read_file(tmp_path / "log", "17", datetime(2000, 1, 1, tzinfo=UTC)))[-1]
     assert [(row.signatures, row.actual_rows) for row in rows] == [(it.signatures, it.actual_rows) for it in expected]
-    assert (rows[0].account, rows[0].job) == ("sales", "app" if suffix == ".json" else "")
+    assert (rows[0].account, rows[0].job) == ("sales", "" if suffix == ".log" else "app")
     assert before <= rows[0].time <= datetime.now(UTC)
-    scanner = LogScanner()
-    bytewise = [entry for at in range(len(data)) for entry in scanner.feed(data[at : at + 1])]
+    reader = log_reader(LogOptions())
+    bytewise = [entry for at in range(len(data)) for entry in with_plans(reader.feed(data[at : at + 1]))]
     assert rows_of(bytewise[-1], "17") == rows
 
 
-def test_a_tail_survives_torn_writes_rotation_and_truncation(logged, tmp_path):
-    data, log = logged(".log", SQL), tmp_path / "server.log"
+@pytest.mark.parametrize(
+    ("suffix", "database", "said"),
+    [
+        (".csv", "postgres", "added 1 plan"),
+        (".json", "shop", "holds no plan of the database shop"),
+        (".log", "postgres", "does not say which database"),
+    ],
+)
+def test_only_the_plans_of_the_given_database_are_collected(logged, tmp_path, suffix, database, said):
+    (tmp_path / "log").write_bytes(logged(suffix, SQL))
+    options = "--telemetry", tmp_path / "t.parquet", "--engine-version", "17", "--log-database", database
+    ran = run("learner", "collect", tmp_path / "log", *options)
+    assert said in ran.out + ran.err
+
+
+@pytest.mark.parametrize("suffix", [".log", ".csv", ".json"])
+def test_a_tail_survives_torn_writes_rotation_and_truncation(logged, tmp_path, suffix):
+    data, log = logged(suffix, SQL), tmp_path / "server.log"
     log.write_bytes(data + data[:200])
     tail = LogTail(log, from_start=False)
 

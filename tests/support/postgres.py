@@ -1,7 +1,9 @@
 """A real PostgreSQL server on loopback, of a major version that tools/parts has."""
 
+import contextlib
 import os
 import pwd
+import re
 import secrets
 import shutil
 import signal
@@ -14,6 +16,8 @@ import psycopg
 
 from tests.support.servers import free_ports, wait_for
 from tools import parts
+
+LOGGING = {"logging_collector": "on", "log_destination": "stderr,csvlog,jsonlog", "log_timezone": "UTC"}
 
 
 class Postgres:
@@ -37,6 +41,39 @@ class Postgres:
         with psycopg.connect(self.url(), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return self.url(name)
+
+    @contextlib.contextmanager
+    def logging(self, **settings):
+        """On a server with `LOGGING`, give a dict that is then filled with what was logged meanwhile, by suffix."""
+        self._reload(settings)
+        before, logs = self._logs(), {}
+        yield logs
+        self._reload({})
+        logs |= {suffix: data[len(before[suffix]) :] for suffix, data in self._logs().items()}
+
+    def _reload(self, settings):
+        mark = secrets.token_hex(4)
+        lines = (f"{name} = '{to}'\n" for name, to in {**settings, "tests.mark": mark}.items())
+        (self.folder / "data/postgresql.auto.conf").write_text("".join(lines))
+        self._process.send_signal(signal.SIGHUP)
+
+        def is_reloaded():
+            with psycopg.connect(self.url()) as connection:
+                return connection.execute("SELECT current_setting('tests.mark', true)").fetchone() == (mark,)
+
+        wait_for(is_reloaded, "the new settings")
+
+    def _logs(self):
+        """Return each log up to the end of an entry that is written now."""
+        mark, paths = secrets.token_hex(8), sorted((self.folder / "data/log").iterdir())
+        with psycopg.connect(self.url(), options="-c log_statement=none -c log_error_verbosity=terse") as connection:
+            connection.execute(f"SET log_min_error_statement = panic; DO $$ BEGIN RAISE LOG '{mark}'; END $$")
+
+        def read():
+            logs = {path.suffix: re.match(rb"(?s:.*)%b.*\n" % mark.encode(), path.read_bytes()) for path in paths}
+            return all(logs.values()) and {suffix: found[0] for suffix, found in logs.items()}
+
+        return wait_for(read, "the logs")
 
     def __enter__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="postgres-"))  # pytest's folders are closed to other users
