@@ -47,9 +47,7 @@ def _pattern(setting: str, *, is_given: bool) -> re.Pattern[str]:
             optional += 1
         else:
             name, text = _ESCAPES.get(escape, ("", ".{0,255}?"))
-            if (
-                escape in ("u", "d") and not is_given
-            ):  # or a longer prefix could pass for a usual one
+            if escape in ("u", "d") and not is_given:  # or a longer prefix could pass for a usual one
                 text = text.replace(".", r"[^\s,=]")
             field = f"(?P<{name}>{text})" if name and name not in named else f"(?:{text})"
             parts.append(f" *+{field} *" if padding else field)
