@@ -62,7 +62,8 @@ app.add_typer(playback.app, name="playback")
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. No failure gives 0, 1 or 3, which are verdicts."""
     # Otherwise a tenth of a short command's time goes on searching the imported modules for garbage.
-    gc.set_threshold(50_000)
+    # The last number lets a server's old garbage wait for a dozen such collections, not for over a hundred.
+    gc.set_threshold(50_000, 10, 0)
     atexit.register(gc.freeze)
     try:
         if isinstance(sys.stdout, io.TextIOWrapper):
