@@ -10,7 +10,7 @@ INSTALL := $(UV) pip install --python .venv --constraint constraints.txt --edita
 # Nothing is compiled as it is installed, and the tests start hundreds of Pythons.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo check test lint quick-tests all-tests parts lowest fuzz bench kafka zookeeper pin
+.PHONY: demo check test lint quick-tests all-tests casebook parts lowest fuzz bench kafka zookeeper pin
 
 demo: .venv/ready-to-run
 	$(BIN)/retroscope demo
@@ -31,10 +31,13 @@ lint: $(READY)
 
 # There are more workers than cores, because many tests wait.
 quick-tests: .venv/compiled
-	$(BIN)/pytest -n $(or $(WORKERS),$$(($(CORES) + 1))) -m 'not server' $(TESTS)
+	$(BIN)/pytest -n $(or $(WORKERS),$$(($(CORES) + 1))) -m 'not server and not long' $(TESTS)
 
 all-tests: .venv/compiled $(if $(TESTS),,parts)
-	$(BIN)/pytest -n $(or $(WORKERS),$$(($(CORES) + 2))) $(TESTS)
+	$(BIN)/pytest -n $(or $(WORKERS),$$(($(CORES) + 2))) -m 'not long' $(TESTS)
+
+casebook: $(READY)
+	$(BIN)/pytest $(or $(TESTS),casebook)
 
 parts: $(READY)
 	$(BIN)/python -m tools.parts $(ONLY)
@@ -45,7 +48,7 @@ lowest: $(BIN)/uv
 	$(UV) pip compile --no-deps --resolution lowest-direct --only-binary :all: --python .venv \
 		--extra kafka --extra dask --extra playback --extra learner --output-file build/lowest/versions.txt pyproject.toml
 	$(UV) pip install --python build/lowest --constraint build/lowest/versions.txt --editable '.[dev]'
-	build/lowest/bin/pytest -n $(or $(WORKERS),$$(($(CORES) + 2))) -k 'not demo_finds_real_breaks' $(TESTS)
+	build/lowest/bin/pytest -n $(or $(WORKERS),$$(($(CORES) + 2))) -m 'not long' -k 'not demo_finds_real_breaks' $(TESTS)
 
 fuzz: .venv/ready-to-fuzz
 	for target in $(or $(ONLY),rql frames jsonl csv parquet regex); do \
