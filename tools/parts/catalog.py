@@ -8,6 +8,7 @@ from tools.parts.conda import Conda, Jdk
 from tools.parts.debian import Chromium, Debian
 from tools.parts.maven import Jars
 from tools.parts.part import Part
+from tools.parts.pypi import Release
 
 PARTS: dict[str, Part] = {
     "openssl": Conda(("openssl>=3.2",), programs=("openssl",)),
@@ -25,4 +26,5 @@ PARTS: dict[str, Part] = {
     "prometheus": Debian(
         "prometheus", "bookworm", programs=("prometheus", "promtool"), remedy="sudo apt-get install prometheus"
     ),
+    **{f"pysyncobj-0.3.{patch}": Release(f"pysyncobj==0.3.{patch}") for patch in (11, 12, 15, 16, 17)},
 }
