@@ -116,7 +116,7 @@ class Stream:
 
     def _search(self) -> Generator[Rows]:
         job, collector, timeout = self._job, self._collector, self._settings.timeout
-        context = Context(job, self._settings.context) if self._settings.context else None
+        context = Context(job, self._settings.context, self._control.pause) if self._settings.context else None
         with contextlib.ExitStack() as stack:
             if timeout is not None:
                 self._deadline_s = time.monotonic() + timeout

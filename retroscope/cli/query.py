@@ -40,7 +40,7 @@ def _command(description: str, *, judges: bool) -> Callable[..., None]:
             bool, typer.Option("--explain-match", help="Name the values that made each row match, and their ages.")
         ] = False,
         context: Annotated[
-            int, typer.Option(min=0, metavar="N", help="Show the N writes and receipts that led up to each row.")
+            int, typer.Option(min=0, metavar="N", help="Show the N changes and receipts that led up to each row.")
         ] = 0,
     ) -> None:
         if format_ is Format.PARQUET and sys.stdout.isatty():

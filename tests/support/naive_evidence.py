@@ -48,7 +48,7 @@ def assert_evidence(query, trace, rows, *, explain_match=False, context=0, recei
             keys = (history.key, None) if query.per_key and "key" in row else None
             writes = [
                 write
-                for write in trace.writes
+                for write in _without_repeats(query, trace)
                 if Var(write.log, write.variable) in query.variables and write.node in query.nodes
                 if keys is None or write.key in keys
             ]
@@ -67,6 +67,22 @@ def _first_match(query, trace, by_key, row):
     history, earliest = by_key[row["key"] if query.per_key else None], max(start, query.start or start)
     cuts = history.cuts[max(bisect_right(history.cuts, earliest) - 1, 0) :]
     return history, next(time for time in cuts if history.value(query.when, time, {}) is True)
+
+
+def _without_repeats(query, trace):
+    """Yield the writes that a context may list."""
+    asks_age = any(isinstance(part, Op) and part.name == "age" for expr in query.exprs for part in walk(expr))
+    last = {}
+    for write in sorted(trace.writes, key=lambda write: write.time):
+        same = [each for each in trace.writes if (each.log, each.variable) == (write.log, write.variable)]
+        lists_all = asks_age or any(each.change or (each.key is None) != (write.key is None) for each in same)
+        run = sum(node == write.node and first <= write.time for node, first, _ in [*trace.runs, *trace.forks])
+        value = stored(write.value)
+        mark = None if value is None else (run, type(value), repr(value))
+        if lists_all or mark != last.get(slot := (write.node, write.log, write.variable, write.key)):
+            yield write
+        if not lists_all:
+            last[slot] = mark
 
 
 def _bare(query, item):

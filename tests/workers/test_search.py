@@ -161,6 +161,22 @@ def test_context_reaches_across_blocks_and_keeps_to_the_rows_key(tmp_path):
     assert "context" in result.to_arrow().column_names
 
 
+@pytest.mark.parametrize("key", [None, "k"])
+def test_context_passes_over_blocks_of_repeats(tmp_path, key):
+    store = small_store(tmp_path)
+    commit_writes(store, [write(time, "old" if time < 10 else "new", key=key) for time in range(1, 101)])
+    (row,) = Database(store).query("SELECT x FROM log ORDER BY time DESC LIMIT 1", context=3).rows()
+    assert [(event["time"][-4:], event["value"]) for event in row["context"]] == [("001Z", "old"), ("010Z", "new")]
+
+
+def test_context_shows_the_renewals_of_a_lease(tmp_path):
+    with retrolog.connect(tmp_path, node="a") as node:
+        for _ in range(3):
+            node.log("log").set("x", 1, ttl_s=3600)
+    rows = retroscope.open(tmp_path).query("SELECT x FROM log", context=5).rows()
+    assert [len(row["context"]) for row in rows] == [1, 2, 3]
+
+
 def test_a_type_error_names_the_variable_and_the_place(tmp_path):
     database = database_of(tmp_path, [write(1, 1), write(2, "two")])
     with pytest.raises(retroscope.QueryError, match=r"1:24 cannot put a number and text in order, in the values of x"):
