@@ -55,7 +55,7 @@ class Server:
         assert line, f"{self.name} died at {command}"
         answer = json.loads(line)
         self.port, self.is_leader, self.commit_index = answer["port"], answer["is_leader"], answer["commit_index"]
-        self.values, self.acknowledged = answer["values"], answer["acknowledged"]
+        self.log, self.values, self.acknowledged = answer["log"], answer["values"], answer["acknowledged"]
         for peer in answer["sent"]:
             self.outbox[peer].append(_read_message(self.wires[peer]))
 
@@ -132,9 +132,13 @@ def commit(value, leader, *followers):
 
 
 def settle(value, leader, *followers):
-    """Write a value, and go on until the followers know that it is committed."""
+    """Write a value, and go on until the followers have the leader's log and know that it is committed."""
+
+    def has_caught_up(follower):
+        return follower.log == leader.log and follower.commit_index >= leader.commit_index
+
     commit(value, leader, *followers)
-    _replicate(leader, followers, until=lambda: all(each.commit_index >= leader.commit_index for each in followers))
+    _replicate(leader, followers, until=lambda: all(map(has_caught_up, followers)))
 
 
 def _replicate(leader, followers, until):

@@ -112,6 +112,7 @@ class Server:
             "port": self._transport.port,
             "sent": sent,
             "is_leader": self._list._isLeader(),
+            "log": [[index, term] for _, index, term in self._list._SyncObj__raftLog[:]],
             "commit_index": self._list.raftCommitIndex,
             "values": self._list.values,
             "acknowledged": self._acknowledged,

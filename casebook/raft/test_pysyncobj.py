@@ -117,13 +117,13 @@ def test_terms_and_votes_survive_a_crash(start, judge, tmp_path, release, has_bu
 @pytest.mark.parametrize(("size", "has_bug"), [(20_000, True), (2_000, False)])
 @pytest.mark.parametrize("release", ["0.3.12", "0.3.17"])
 def test_a_resend_loses_no_acknowledged_write(start, judge, release, size, has_bug):
-    """No release fixes this. The control is the same schedule, with writes so small that all fit in one batch."""
+    """We know of no release that fixes this. The control has the same schedule, with writes that fit in one batch."""
     cluster = start(release)
     a, b, c = cluster.servers
     elect(a, b, c)
     settle("x", a, b, c)
 
-    for value in "12345678":  # c hears nothing from here on
+    for value in "12345678":  # c will hear nothing more from a
         a.write(value, size)
     refuse_twice(a, b)
     deliver(b, a, 1)  # the first refusal
@@ -143,6 +143,7 @@ def test_a_resend_loses_no_acknowledged_write(start, judge, release, size, has_b
     cluster.kill()
 
     assert b.values == c.values == [*("x1234yz" if has_bug else "x12345678yz")]
+    assert a.values == [*("x12345678" if has_bug else "x12345678yz")]  # it cannot undo what it has applied
     lost = len(set(a.acknowledged) - set(b.values))
     subject = f"{release}, {size // 1000} kB writes, {lost} of 8 lost"
     broken = ["raft_applied_entry_lost_quorum", "raft_replicas_disagree"]
