@@ -32,6 +32,7 @@ class Server:
         command = [sys.executable, Path(__file__).with_name("server.py"), json.dumps([self.name, ports, self._journal])]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         self._process = subprocess.Popen(command, env=self._environment, text=True, **pipes)
+        self.do("tick", 0)
 
     def kill(self):
         with self._process:
@@ -74,8 +75,6 @@ class Cluster:
     def start(self):
         for server in self.servers:
             server.start()
-        for server in self.servers:
-            server.do("tick", 0)
         for pair in itertools.combinations(self.servers, 2):
             reset(*pair)
 
