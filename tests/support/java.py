@@ -8,7 +8,7 @@ import subprocess
 from tools import parts
 from tools.zookeeper import jars
 
-_TARGET = jars.JAVA / "retrolog" / "target"
+_TARGET = jars.RETROLOG.parent
 
 
 @functools.cache
@@ -29,7 +29,7 @@ def built():
 def class_path(*, kafka=False):
     built()
     libraries = [(_TARGET / "classpath").read_text()] if kafka else []
-    return os.pathsep.join([str(_TARGET / "retrolog.jar"), str(_TARGET / "test-classes"), *libraries])
+    return os.pathsep.join([str(jars.RETROLOG), str(_TARGET / "test-classes"), *libraries])
 
 
 @contextlib.contextmanager

@@ -8,6 +8,7 @@ import subprocess
 from tools import parts
 
 JAVA = parts.ROOT / "java"
+RETROLOG = JAVA / "retrolog" / "target" / "retrolog.jar"
 AGENT = JAVA / "zookeeper-agent" / "target" / "retrolog-zookeeper-agent.jar"
 _STUDY = JAVA / "zookeeper-study" / "target"
 STUDY = _STUDY / "zookeeper-study.jar"
