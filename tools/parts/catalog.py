@@ -10,10 +10,14 @@ from tools.parts.maven import Jars
 from tools.parts.part import Part
 from tools.parts.pypi import Release
 
+_CURATOR = Path(__file__).with_name("curator.xml").read_text()
+
 PARTS: dict[str, Part] = {
     "openssl": Conda(("openssl>=3.2",), programs=("openssl",)),
     "java": Jdk(("openjdk=17", "maven=3.9"), programs=("java", "javac", "mvn"), needs=("openssl",)),
     "kafka": Jars((Path(__file__).parents[1] / "kafka/pom.xml").read_text(), needs=("mvn",)),
+    "curator-5.6.0": Jars(_CURATOR.format(release="5.6.0"), needs=("mvn",)),
+    "curator-5.7.0": Jars(_CURATOR.format(release="5.7.0"), needs=("mvn",)),
     "biome": Conda(("biome=2.4.10",), programs=("biome",)),
     "seaweedfs": Conda(("seaweedfs=4.18",), programs=("weed",)),
     "etcd": Conda(("etcd=3.4",), programs=("etcd",)),
