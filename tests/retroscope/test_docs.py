@@ -45,7 +45,9 @@ def assert_runs(arguments, shown=""):
     assert re.match(pattern, ran.out + ran.err), ran.out + ran.err
 
 
-@pytest.mark.parametrize(("page", "count"), [("docs/cli.md", 4), ("docs/import.md", 4), ("docs/rql.md", 2)])
+@pytest.mark.parametrize(
+    ("page", "count"), [("docs/cli.md", 4), ("docs/import.md", 4), ("docs/rql.md", 2), ("docs/architecture.md", 3)]
+)
 def test_the_commands_that_need_no_broker(clone, page, count):
     lines = [line for line in command_lines(page) if line[0][0] != "ingest"]
     assert len(lines) >= count
@@ -108,11 +110,19 @@ def test_the_architecture_page_names_files_that_exist():
     assert [name for name in named if not any(f"/{name.rstrip('/')}/" in f"/{file}/" for file in files)] == []
 
 
-@pytest.mark.parametrize("page", PAGES)
+def prose_of(page):
+    return re.sub(r"^```.*?^```", "", text_of(page), flags=re.M | re.S)
+
+
+@pytest.mark.parametrize("page", [*PAGES, "CHANGELOG.md"])
 def test_links(page):
-    prose = re.sub(r"^```.*?^```", "", text_of(page), flags=re.M | re.S)
-    for path, anchor in re.findall(r"\]\((?!\w+://)([^)#\s]*)#?([^)\s]*)\)", prose):
+    for path, anchor in re.findall(r"\]\((?!\w+://)([^)#\s]*)#?([^)\s]*)\)", prose_of(page)):
         target = (ROOT / page).parent / path if path else ROOT / page
         assert target.exists(), path
         if anchor:
-            assert anchor in map(anchor_of, re.findall(r"^#+ (.*)", text_of(target), re.M)), path
+            assert anchor in map(anchor_of, re.findall(r"^#+ (.*)", prose_of(target), re.M)), f"{path}#{anchor}"
+
+
+def test_the_readmes_index_has_every_page():
+    listed = re.findall(r"\]\(([^)#]+)\)", sections("README.md")["documentation"])
+    assert set(PAGES) - set(listed) == {"README.md"}
