@@ -66,6 +66,7 @@ class Snapshot:
     blocks: tuple[Block, ...]
     ledger: Ledger
     missing: tuple[str, ...] = ()  # those that are known to have been written, and are neither there nor replaced
+    absorbed: frozenset[str] = frozenset()  # those that are named as replaced, whether or not they are still there
 
     @cached_property
     def histories(self) -> dict[Series, History]:

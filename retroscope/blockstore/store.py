@@ -217,7 +217,7 @@ class Store:
         retired = {retirement.name for retirement in ledger.retirements}
         blocks = {block.path: block for manifest in sound.values() for block in manifest.blocks}
         in_order = tuple(sorted((blocks[path] for path in blocks.keys() - retired), key=attrgetter("first", "name")))
-        return Snapshot(in_force, stale, damaged, in_order, ledger, missing)
+        return Snapshot(in_force, stale, damaged, in_order, ledger, missing, frozenset(replaced))
 
 
 def _is_manifest(name: str) -> bool:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from retroscope.blockstore.block import Block
 from retroscope.blockstore.reader import Reader
 from retroscope.blockstore.snapshot import Snapshot
 from retroscope.blockstore.store import Store
@@ -18,13 +19,18 @@ from retroscope.workers.schedule.job import Job
 def earliest_change(job: Job, old: Snapshot, new: Snapshot, until: int) -> int | None:
     """Return the first time, up to `until`, at which the snapshots differ in anything that the job's query reads."""
     known = {block.name for block in old.blocks}
-    fresh = [block for block in new.blocks if block.first <= until and block.name not in known]
+    arrived = job.store.notes.get(
+        (old.manifests, old.damaged, new.manifests, new.damaged),
+        lambda: _committed_since(job.store, old, new),
+        lambda blocks: 100 * (len(old.manifests) + len(new.manifests)) + 1000 * len(blocks),
+    )
+    fresh = [block for block in arrived if block.first <= until and block.name not in known]
     names = tuple(block.name for block in fresh)
     changes: list[int | None] = []
     for series in job.sources:
         firsts = [part.chunks[0].first for block in fresh for part in block.parts if part.series == series]
         if firsts and (start := max(min(firsts), new.ledger.horizon or EARLIEST)) <= until:
-            # A compaction also makes new blocks of old times, so only their content tells. Other watches ask the same.
+            # The writes may have been stored before, so only their content tells. Other watches ask the same.
             changes.append(
                 job.store.notes.get(
                     (old.manifests, names, series, until),
@@ -57,6 +63,27 @@ def hides_new_runs(job: Job, old: Snapshot, new: Snapshot) -> bool:
     unknown = Counter(after.forgotten_runs) - Counter(before.forgotten_runs) - known
     nodes = job.plan.typer.catalog.nodes
     return any(node in query.nodes and node in nodes[log] for node in unknown for log in query.logs)
+
+
+def _committed_since(store: Store, old: Snapshot, new: Snapshot) -> Sequence[Block]:
+    """Return blocks that hold every write that the old snapshot lacks.
+
+    A compaction brings no write of its own, so in place of its large blocks come those of the commits that it absorbed.
+    """
+    seen = {*old.manifests, *old.absorbed}.difference(old.damaged)
+    unseen = set(new.manifests).difference(seen, new.damaged)
+    blocks: list[Block] = []
+    while unseen:
+        seen.add(name := unseen.pop())
+        try:
+            manifest = store.manifest(name)
+        except OSError:
+            manifest = None
+        if manifest is None:
+            return new.blocks
+        unseen.update(each for each in manifest.replaces if each not in seen)
+        blocks += () if manifest.replaces else manifest.blocks
+    return blocks
 
 
 def _first_extra(store: Store, old: Snapshot, new: Snapshot, series: Series, start: int, until: int) -> int | None:

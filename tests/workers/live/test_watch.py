@@ -8,8 +8,9 @@ import pytest
 
 import retrolog
 import retroscope
-from retroscope.blockstore.compaction import compact
+from retroscope.blockstore.compaction import GRACE_NS, compact
 from retroscope.blockstore.ledger import Gap, Ledger, Run, Span
+from retroscope.blockstore.reader import Reader
 from retroscope.rql.times import format_time, parse_time
 from retroscope.workers.control import Control
 from retroscope.workers.live.watcher import Watcher
@@ -90,6 +91,29 @@ def test_compaction_and_retention_are_not_late_events(live):
     compact(live.store, keep_from=15 * SECOND)
     assert seconds(live.step(22, (21, 6))) == [21]
     assert (live.revisions, live.updates[-1].complete) == ([], True)
+
+
+def test_a_compaction_makes_it_read_no_block_again(live, monkeypatch):
+    live.watch(HIGH)
+    for second in (20, 30):
+        live.step(second, (second - 2, 7), (second - 1, 0))
+        live.move(second + 1)  # a commit that it never sees in force
+        compact(live.store)
+        with monkeypatch.context() as patch:
+            patch.setattr(Reader, "_read", lambda *_: pytest.fail("it read a block"))
+            assert (live.look(), live.revisions, live.updates[-1].complete) == ([], [], True)
+
+
+@pytest.mark.parametrize("grace_ns", [GRACE_NS, 0])
+def test_a_late_event_is_found_inside_compactions_that_it_never_saw(live, grace_ns):
+    live.watch(HIGH)
+    live.step(20, (18, 0))
+    for second, *writes in (21, (14, 7)), (22, (21, 0)):
+        live.move(second, *writes)
+        compact(live.store, grace_ns=grace_ns)
+    live.look()
+    (revision,) = live.revisions
+    assert (seconds(revision.added), revision.retracted) == ([14], [])
 
 
 def test_it_waits_for_a_name_and_then_misses_nothing(live):
