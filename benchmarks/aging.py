@@ -30,6 +30,7 @@ from benchmarks.aging_fleet import Fleet
 from benchmarks.figures import Figure
 from retroscope.api.database import Database
 from retroscope.blockstore.store import Store
+from retroscope.cli.allocators import prefer_steady_memory
 from retroscope.ingest.core import Intake
 from retroscope.monitors.definitions import Definition
 from retroscope.monitors.runner import Runner
@@ -97,6 +98,7 @@ def _aged(folder: Path) -> Iterator[Day]:
     clock, (url, told) = context.Value("q", now), context.Pipe()
     store = Store.open(folder / "store", create=True, clock=lambda: now)
     server = context.Process(target=_serve, args=(folder / "store", clock, told))
+    prefer_steady_memory()  # as `retroscope serve` does; the new process inherits it
     server.start()
     try:
         with httpx.Client(base_url=url.recv(), timeout=_PATIENCE_S, trust_env=False) as http:

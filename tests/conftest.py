@@ -37,6 +37,14 @@ def _children_without_pandas(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def _usual_allocators():
+    """`serve` and `ingest` set these. If a test runs one in this process, later children would inherit them."""
+    yield
+    for name in "ARROW_DEFAULT_MEMORY_POOL", "NUMPY_MADVISE_HUGEPAGE":
+        os.environ.pop(name, None)
+
+
 @pytest.fixture(scope="session")
 def kafka(servers_allowed, tmp_path_factory):
     """A running broker. A test that stops it starts it again."""

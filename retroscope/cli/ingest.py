@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from retroscope.cli.allocators import prefer_steady_memory
 from retroscope.cli.options import Host, Retention, StoreUrl, TokenFile, listen, port_option
 from retroscope.cli.status import Finished, Refused, Status
 
@@ -37,6 +38,8 @@ def ingest(
     Without --finish, it runs until SIGTERM or Ctrl-C. Start more copies to share the work. TLS and SASL settings come
     from RETROLOG_KAFKA_* variables.
     """
+    prefer_steady_memory()
+
     import asyncio
 
     from retroscope.output.text import count

@@ -11,6 +11,7 @@ from typing import Annotated
 
 import typer
 
+from retroscope.cli.allocators import prefer_steady_memory
 from retroscope.cli.ingest import Partitions, log_to_stderr, make_ingest
 from retroscope.cli.options import Host, OptionalStoreUrl, Port, Retention, Scheduler, TokenFile, listen, timeout_option
 from retroscope.cli.status import Refused
@@ -48,6 +49,7 @@ def serve(
     # Set before the slow imports, since by default a SIGHUP ends the process.
     hangups: queue.SimpleQueue[int] = queue.SimpleQueue()
     signal.signal(signal.SIGHUP, lambda number, _: hangups.put(number))
+    prefer_steady_memory()
 
     from retroscope.monitors.definitions import load_monitors
     from retroscope.monitors.runner import Sources
