@@ -60,7 +60,7 @@ class Context:
             if len(times) == self._count and ends[series] <= times[0]:
                 break
             unread[series] -= 1
-            if (events := self._stretch(series, unread[series])) is not None:
+            if events := self._stretch(series, unread[series]):  # one that has only repeats is empty
                 events = self._last_seen(events[: np.searchsorted(times_of(events), time, "right")], key)
                 found[series].insert(0, events)
                 times = sorted(times + times_of(events).tolist())[-self._count :]

@@ -43,7 +43,10 @@ def _are_equal(writes: pa.Table, these: NDArray[np.int64], those: NDArray[np.int
     found = np.zeros(len(these), np.bool_)
     for name in set(VALUE_COLUMNS).intersection(writes.column_names):
         column = column_of(writes, name)
-        column = column.indices if column.type == LABEL else column
+        if column.type == LABEL:
+            column = column.indices
+        elif name == "float":  # by its bits, since -0.0 prints differently from 0.0
+            column = column.view(pa.int64())
         found |= pc.equal(column.take(these), column.take(those)).fill_null(False).to_numpy(zero_copy_only=False)
     return found
 
