@@ -10,10 +10,12 @@ Curator 5.6.0 takes the lead again. It does not notice when the old session expi
 
 import os
 from pathlib import Path
+from signal import SIGCONT, SIGSTOP
 
 import pytest
 
 from casebook.child import Child
+from tests.support.servers import wait_for
 from tools import parts
 from tools.zookeeper import jars
 from tools.zookeeper.ensemble import Ensemble, Setup
@@ -45,7 +47,7 @@ def outlast_the_leaders_session(retroscope, zookeeper, release):
 
             zookeeper.stop()
             a.wait_for("connection = LOST")
-            zookeeper.start()
+            restart(zookeeper, a, b)
 
             a.wait_for("first_session = expired")
             b.wait_for("leader = true")
@@ -54,6 +56,20 @@ def outlast_the_leaders_session(retroscope, zookeeper, release):
 
     # The bug needs a to be back before its first session expires. A run in which it was not would prove nothing.
     retroscope.sometimes('SELECT first_session FROM latch WHEN "alive" IN first_session AT NODES a')
+
+
+def restart(zookeeper, *candidates):
+    """Start ZooKeeper, and keep the candidates paused until it serves.
+
+    A client that connects while the server is still loading may get no answer. It then waits for a whole session
+    timeout, by which time its old session has expired.
+    """
+    for each in candidates:
+        each.send_signal(SIGSTOP)
+    zookeeper.start()
+    wait_for(lambda: zookeeper.status("Mode"), "ZooKeeper")
+    for each in candidates:
+        each.send_signal(SIGCONT)
 
 
 def candidate(release, zookeeper, env, session_s):
