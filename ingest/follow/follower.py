@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -133,10 +133,12 @@ class _File:
         if snapshot.ledger.feeds.get(self.name) != self._feed:
             raise BadFile("another follower is storing it in this log. Run only one")
         before, began_at = self._feed.drained_at, store.clock()
-        piece = self._tail.read(has_quotes=self._reader.has_quotes, is_last=is_last)
+        piece = self._tail.read(self._reader.rows_end, is_last=is_last)
         rows, runs, now = self._reader.read(piece, snapshot), self._open_runs(snapshot.ledger), store.clock()
         self._check_times(rows, now)
         self._tell_once(rows.notes)
+        # A write ends a lingering gap, so the gap must reach past the rows before it, even if their clock is ahead.
+        lost_until = max([now, *(run.last_seen for _, run in runs.values())])
         for node, started in rows.starts.items():
             run_id, run = runs.get(node) or (os.urandom(8).hex(), self._new_run(node, started))
             runs[node] = run_id, replace(run, started=min(run.started, started))
@@ -144,7 +146,7 @@ class _File:
         # While there is more to read, the file vouches only for the time before its last row.
         drained_at = max(before, min(began_at - LAG_NS, began_at if piece.is_all else rows.latest - 1))
         self._is_all_read = piece.is_all
-        gaps = tuple(self._losses(piece, rows, runs, now))
+        gaps = tuple(self._losses(piece, rows, runs, lost_until, _moved_ns(rows.writes, writes)))
         # No write may lie past its run's last sign of life. The feed holds the watermark back.
         until = max([drained_at, *(int(times_of(table).max()) for table in writes.values())])
         heard = {run_id: _heard(run, until, now) for run_id, run in runs.values()}
@@ -169,15 +171,16 @@ class _File:
         self._feed = Feed(reported_at, place.offset, drained_at, stopped=sealed, sealed=sealed, bookmark=bookmark)
         return {self.name: self._feed}
 
-    def _losses(self, piece: Piece, rows: Rows, nodes: Iterable[str], now: int) -> Iterator[Gap]:
+    def _losses(self, piece: Piece, rows: Rows, nodes: Iterable[str], until: int, moved_ns: int) -> Iterator[Gap]:
         if piece.copied_at is not None:  # a line written between the copy and the truncation is in neither file
             start, end = piece.copied_at - LAG_NS, piece.copied_at + _TRUNCATION_NS
             yield from self._lost("rotated", nodes, end, start)
         if piece.is_after_loss:
             self._tell(self.path, "it was truncated or rotated, and lines may be gone unread; that is stored as a gap")
-            yield from self._lost("rotated", nodes, now)
+            yield from self._lost("rotated", nodes, until)
         if rows.skipped:
-            yield from self._lost("skipped", nodes, min(rows.skipped[1], now), rows.skipped[0])
+            start, end = rows.skipped
+            yield from self._lost("skipped", nodes, end + moved_ns if rows.writes else until, start)
 
     def _lost(self, cause: Cause, nodes: Iterable[str], end: int, start: int = EARLIEST) -> Iterator[Gap]:
         start = min(self._feed.drained_at + 1 if start == EARLIEST else start, end)
@@ -199,6 +202,10 @@ class _File:
             if kind not in self._told and len(self._told) < _MOST_NOTES:
                 self._told.add(kind)
                 self._tell(self.path, note)
+
+
+def _moved_ns(before: Mapping[Series, pa.Table], after: Mapping[Series, pa.Table]) -> int:
+    return max((int((times_of(after[series]) - times_of(before[series])).max()) for series in before), default=0)
 
 
 def _heard(run: Run, until: int, now: int) -> Run:

@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from retroscope.blockstore.snapshot import History, Snapshot
 from retroscope.blockstore.writes import EARLIEST, FOREVER, Series, concat_writes
+from retroscope.ingest.follow.row_ends import RowsEnd, end_of_cri, end_of_csv, end_of_docker, end_of_lines
 from retroscope.ingest.follow.tail import Piece
 from retroscope.ingest.formats.contents import ReadFile
 from retroscope.ingest.formats.errors import BadFile, BadInput, NoRows, show
@@ -31,7 +32,13 @@ from retroscope.ingest.formats.readers import START_BYTES, Reader, reader_for
 from retroscope.ingest.formats.rows import RowCollector
 from retroscope.ingest.formats.scratch import open_scratch
 
-_BY_LINE = (read_text, read_csv, read_jsonl, read_docker, read_cri)
+_ROWS_END: dict[Reader, RowsEnd] = {
+    read_text: end_of_lines,
+    read_jsonl: end_of_lines,
+    read_csv: end_of_csv,
+    read_docker: end_of_docker,
+    read_cri: end_of_cri,
+}
 _FAMILIES = {"bool": "a boolean", "int": "a number", "float": "a number", "text": "text"}
 _LINE_NUMBER = re.compile(r"(^|, |at )line (\d+)")
 # These tell of a whole file. Of a few lines they would be true nearly always.
@@ -44,6 +51,8 @@ class Context(Struct, frozen=True):
     has_rows: bool = False
     previous_s: int | None = None  # the last time that was written as a date, which tells the year and the hour
     is_day_first: bool | None = None
+    time: str | None = None  # the fields of JSON that gave the time and the node
+    node: str | None = None
 
 
 @dataclass(frozen=True)
@@ -81,9 +90,9 @@ class PieceReader:
             with path.open("rb") as file:
                 self._choose_reader(file.read(START_BYTES))
 
-    @property
-    def has_quotes(self) -> bool:
-        return self._reader is read_csv
+    def rows_end(self, data: bytes) -> int:
+        self._choose_reader(data[: min(end_of_lines(data), START_BYTES)])
+        return _ROWS_END[self._reader or read_text](data)
 
     def read(self, piece: Piece, stored: Snapshot) -> Rows:
         if not piece.data.strip():
@@ -123,7 +132,7 @@ class PieceReader:
             if codec_of(start):
                 raise BadFile("a compressed file cannot be followed. Import it without --follow")
             self._reader = reader_for(start, self._extension, self._options)
-            if self._reader not in _BY_LINE:
+            if self._reader not in _ROWS_END:
                 raise BadFile("only JSON Lines, CSV and plain text can be followed. Import it without --follow")
 
     def _read(self, piece: Piece, types: Mapping[str, str]) -> Rows:
@@ -132,11 +141,12 @@ class PieceReader:
         def in_file(words: str) -> str:
             return _LINE_NUMBER.sub(lambda at: f"{at[1]}line {int(at[2]) + piece.lines_before - bool(header)}", words)
 
+        options = replace(self._options, types={**types, **self._options.types})
+        if piece.lines_before:  # a guess holds for the whole file, whichever fields these few lines have
+            options = replace(options, time=options.time or self.context.time, node=options.node or self.context.node)
         try:
             with blaming(self._path):
-                rows = self._rows_of(
-                    header + piece.data, replace(self._options, types={**types, **self._options.types})
-                )
+                rows = self._rows_of(header + piece.data, options)
         except BadInput as fault:
             raise BadInput(in_file(str(fault))) from None
         notes = [in_file(note) for note in rows.notes if self._is_first or not note.startswith(_OF_ABSENCE)]
@@ -155,20 +165,27 @@ class PieceReader:
             except NoRows:
                 self._next = self.context
                 notes = ["no line matches --regex so far"] * (self._reader is read_text and not self.context.has_rows)
-                return Rows(notes=notes + collector.skips.notes(), skipped=collector.skips.lost and (EARLIEST, FOREVER))
+                notes += *self._missing(collector), *collector.skips.notes()
+                return Rows(notes=notes, skipped=collector.skips.lost and (EARLIEST, FOREVER))
             logs = Logs([ReadFile(str(self._path), "line", self.log, "", contents, "")], scratch)
             tables = defaultdict[Series, list[pa.Table]](list)
             for writes in logs.writes(len(data)):
                 for series, table in writes.items():
                     tables[series].append(table)
-        self._next = Context(True, calendar.previous_s, calendar.is_day_first)
+            skipped = next(((gap.start, gap.end) for gap in logs.ledger().gaps), None)
+        roles = {} if self._reader in (read_text, read_csv) else collector.fields.roles
+        self._next = Context(True, calendar.previous_s, calendar.is_day_first, roles.get("time"), roles.get("node"))
         return Rows(
             {series: concat_writes(parts) for series, parts in tables.items()},
             {node: first for node, (first, _) in logs.lifetimes(0).items()},
             contents.latest,
-            [contents.roles, *contents.notes],
-            next(((gap.start, gap.end) for gap in logs.ledger().gaps), None),
+            [contents.roles, *self._missing(collector), *contents.notes],
+            skipped,
         )
+
+    def _missing(self, collector: RowCollector) -> list[str]:
+        """An import refuses an option that names no field. Here a later line may yet have the field."""
+        return [] if self.context.has_rows else [f"so far, {problem}" for problem in collector.missing.values()]
 
     def _check_keys(self, rows: Rows, histories: Mapping[str, History]) -> None:
         """Refuse a guessed key on only some of a variable's rows, as an import of the whole file would."""

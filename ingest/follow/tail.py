@@ -11,15 +11,18 @@ import re
 import shutil
 import tempfile
 import zlib
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from msgspec import Struct
 
+from retroscope.ingest.follow.row_ends import RowsEnd
 from retroscope.ingest.formats.errors import BadFile
 from retroscope.ingest.formats.inputs import Input
 from retroscope.ingest.formats.lines import MAX_LINE_CHARACTERS
+from retroscope.ingest.formats.names import name_files
 
 PIECE_BYTES = 1 << 22
 _MAX_LINE_BYTES = 4 * MAX_LINE_CHARACTERS
@@ -81,10 +84,10 @@ class Tail:
             if file:
                 file.close()
 
-    def read(self, *, has_quotes: bool = False, is_last: bool = False) -> Piece:
-        """With `has_quotes`, a line end within quotes ends no piece. With `is_last`, the last line needs no end."""
+    def read(self, rows_end: RowsEnd, *, is_last: bool = False) -> Piece:
+        """Return the next whole rows. With `is_last`, the last one needs no end."""
         self._check_left()
-        piece = self._read(self._file, has_quotes, is_last) if self._find() and self._file else Piece()
+        piece = self._read(self._file, rows_end, is_last) if self._find() and self._file else Piece()
         piece = piece._replace(is_after_loss=self._is_after_loss, copied_at=self._copied_at)
         self._is_after_loss, self._copied_at = False, None
         return piece
@@ -95,11 +98,11 @@ class Tail:
         oldest = next((each for each in self._rotated() if self._has_own_lines(each)), None)
         return _start_of(current) if oldest is None else Place(modified=oldest.status.st_mtime_ns - 1)
 
-    def _read(self, file: BinaryIO, has_quotes: bool, is_last: bool) -> Piece:
+    def _read(self, file: BinaryIO, rows_end: RowsEnd, is_last: bool) -> Piece:
         place, current = self.place, _status(self.path)
         # This is asked before the lines are read, since a writer is done with a file once it has written to the next.
         is_over = not _is_same(current, file) and any(each.status.st_size for each in self._later(file))
-        data, rest = _whole_lines(file, place.offset, has_quotes=has_quotes)
+        data, rest = _whole_lines(file, place.offset, rows_end)
         if is_last and rest and not is_over:
             data, rest = data + rest, b""
         end, status = place.offset + len(data), os.fstat(file.fileno())
@@ -123,6 +126,7 @@ class Tail:
             self._file.close()
         self._file, place = None, self.place
         rotated = [each for each in self._rotated() if each.status.st_mtime_ns >= place.modified]
+        rotated.sort(key=lambda each: each.status.st_ino != place.inode)
         for path in self.path, *(each.path for each in rotated):
             if file := _opened(path):
                 status = os.fstat(file.fileno())
@@ -143,9 +147,11 @@ class Tail:
             return False
         if self.place.offset >= _CHECKED_BYTES:
             return True
+        modified = os.fstat(file.fileno()).st_mtime_ns
+        if modified == self.place.modified + 1:  # it is as `_start_of` found it
+            return True
         # So little was read, perhaps only a header, that the file may have been truncated and have begun alike.
         # A copy from before its last change then has other lines.
-        modified = os.fstat(file.fileno()).st_mtime_ns
         for each in self._rotated():
             if self.place.modified < each.status.st_mtime_ns <= modified and not self._is_left(each):
                 if (other := _opened(each.path)) is None:
@@ -180,14 +186,20 @@ class Tail:
             is_after_loss = True
         return False
 
-    def _later(self, done: BinaryIO | None) -> list[_Found]:
-        """Return the files that were written after the one being read, oldest first."""
+    def _later(self, done: BinaryIO | None) -> Iterator[_Found]:
+        """Yield the files that were written after the one being read, oldest first."""
         since = max(self.place.modified, os.fstat(done.fileno()).st_mtime_ns if done else 0)
         current = _status(self.path)
-        found = [each for each in self._rotated() if each.status.st_mtime_ns > since and self._has_own_lines(each)]
-        found = [each for each in found if not (self._is_left(each) or (done and _is_archive(each, done)))]
-        found += [_Found(self.path, current)] if current else []
-        return [each for each in found if not (done and _is_same(each.status, done))]
+        is_past = False  # of several files with one time of change, only those past `done` are later
+        for each in self._rotated():
+            if (modified := each.status.st_mtime_ns) < since:
+                continue
+            if done and (_is_same(each.status, done) or _is_archive(each, done)):
+                is_past = True
+            elif (is_past or modified > since) and self._has_own_lines(each) and not self._is_left(each):
+                yield each
+        if current and not (done and _is_same(current, done)):
+            yield _Found(self.path, current)
 
     def _rotated(self) -> list[_Found]:
         """Return them oldest first, without an archive that is still being made."""
@@ -196,6 +208,11 @@ class Tail:
             paths = {path for path in self.path.parent.iterdir() if is_rotation(path.name, self.path)}
         found = [_Found(path, status) for path in paths if (status := _status(path))]
         found = [each for each in found if not (each.is_compressed and each.path.with_suffix("") in paths)]
+        # The file system's clock ticks every few milliseconds at best, so the names must order the files of one tick.
+        if len({each.status.st_mtime_ns for each in found}) < len(found):
+            paths_in_turn = [self.path, *(each.path for each in found)]
+            names = dict(zip(paths_in_turn, name_files(paths_in_turn), strict=True))
+            found.sort(key=lambda each: (names[each.path].age, each.path))
         return sorted(found, key=lambda each: each.status.st_mtime_ns)
 
     def _has_own_lines(self, found: _Found) -> bool:
@@ -221,17 +238,12 @@ class Tail:
                 self._left = None
 
 
-def _whole_lines(file: BinaryIO, offset: int, *, has_quotes: bool) -> tuple[bytes, bytes | None]:
+def _whole_lines(file: BinaryIO, offset: int, rows_end: RowsEnd) -> tuple[bytes, bytes | None]:
     """Return some lines, and the rest of the file if that is less than a line."""
     for size in PIECE_BYTES, _MAX_LINE_BYTES:
         data = _bytes_at(file, offset, size)
-        end = data.rfind(b"\n") + 1
-        quotes = data.count(b'"', 0, end) if has_quotes else 0
-        while quotes % 2:
-            before = data.rfind(b"\n", 0, end - 1) + 1
-            end, quotes = before, quotes - data.count(b'"', before, end)
         # A writer that keeps its offset leaves a truncated file with NULs at its start.
-        end = end or len(data) - len(data.lstrip(b"\0"))
+        end = rows_end(data) or len(data) - len(data.lstrip(b"\0"))
         if end or len(data) < size:
             return data[:end], data[end:] if len(data) < size else None
     raise BadFile(f"a row is longer than {_MAX_LINE_BYTES:,} bytes. Put each row on a line of its own")

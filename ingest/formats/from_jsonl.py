@@ -76,8 +76,9 @@ def collect(rows: Iterable[Row], collector: RowCollector) -> Contents:
 
     for batch in _batches(rows, fields):
         collector.add_good(batch[0], add)
+    if fields.names and (collector.has_kin or collector.is_partial):
+        collector.missing = fields.missing({**fields.names, **present})
     if fields.names and not collector.is_partial:
-        collector.missing = fields.missing({**fields.names, **present}) if collector.has_kin else {}
         fields.require({**fields.names, **present, **collector.missing})
     contents = collector.finish("line")
     for name in filter(quoted.get, contents.variables):

@@ -563,3 +563,77 @@ def test_a_note_tells_once_that_spellings_of_a_float_become_one_value(following,
         following.write(f"{following.now // S} x={value}\n")
         following.turn()
     assert (following.values, sum("3.10 are one value" in note for note in following.notes)) == ([3.1, 3.1], count)
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["a.log.10", "a.log.9", "a.log.2", "a.log.1", "a.log"],
+        ["a-2025-12-29.log", "a-2025-12-30.log", "a-2025-12-31.log", "a.log"],
+    ],
+)
+def test_rotations_with_one_time_of_change_are_read_in_the_order_of_their_names(following, names, restarts):
+    for value, name in enumerate(names):
+        following.log(value, path=following.folder / name)
+    for name in names:
+        os.utime(following.folder / name, ns=(T0, T0))
+    following.start()
+    for _ in range(2 * len(names)):
+        has_more = following.follower.turn()
+        following.start() if restarts else None
+    assert (following.values, following.losses, has_more) == (list(range(len(names))), [], False)
+
+
+@pytest.mark.parametrize("ahead_s", [0, 30])
+@pytest.mark.parametrize("pieces", [["{0} x=1\n", "{0} x=2\n5 x=9\n"], ["{0} x=1\n{0} x=2\n", "5 x=9\n"]])
+def test_a_row_before_a_skipped_line_does_not_end_its_gap(following, pieces, ahead_s):
+    following.start(**TEXT, skip_bad_lines=True)
+    for piece in pieces:
+        following.write(piece.format(T0 // S + ahead_s))
+        following.turn()
+    (gap,) = following.store.snapshot().ledger.gaps
+    assert (following.values, gap.cause, gap.lingers) == ([1, 2], "skipped", True)
+    assert stored_writes(following.store)[-1][0] <= gap.end
+
+
+@pytest.mark.parametrize(
+    ("pieces", "values"),
+    [
+        (["time,x\n{0},a\n", '{0},5" disk\n{0},b\n'], ["a", '5" disk', "b"]),
+        (['time,x\n{0},5" disk\n{0},"a ""b""\n', 'c"\n'], ['5" disk', 'a "b"\nc']),
+        (['time,x,y\n{0},"a\nb","c\n', 'd"\n'], ["a\nb", "c\nd"]),
+        (['{0} stdout F {{"x":1}}\n{0} stdout P {{"x"\n{0} stdout P :\n', "{0} stdout F 2}}\n"], [1, 2]),
+        (
+            [
+                r'{{"log":"{{\"x\":","stream":"stdout","time":"{0}"}}' + "\n",
+                r'{{"log":"2}}\n","stream":"stdout","time":"{0}"}}' + "\n",
+            ],
+            [2],
+        ),
+    ],
+)
+def test_a_row_of_several_lines_waits_for_its_end_and_no_other_does(following, pieces, values):
+    following.start(node_name="n1")
+    for piece in pieces:
+        following.write(piece.format("2026-01-01T00:00:00Z"))
+        following.turn()
+    assert (following.values, following.losses) == (values, [])
+
+
+def test_the_guess_of_the_node_holds_for_later_lines(following):
+    following.write(json.dumps({"time": T0, "node": "n1", "x": 1}) + "\n")
+    following.start(log="a")
+    following.turn()
+    following.write(json.dumps({"time": T0, "host": "db.example", "x": 2}) + "\n")
+    following.start()
+    with pytest.raises(BadInput, match="line 2: the row has no node in 'node'"):
+        following.turn()
+
+
+@pytest.mark.parametrize(("options", "option"), [({"key": "ids"}, "--key"), ({"variables": {"x": "ids"}}, "--var")])
+def test_a_note_tells_of_an_option_that_names_no_field(following, options, option):
+    following.start(**options)
+    following.write(json.dumps({"time": T0, "node": "n1", "id": 1}) + "\n")
+    following.turn()
+    assert f"so far, found no field 'ids' for {option}. Did you mean 'id'?" in following.notes
