@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from retroscope.ingest.formats.colours import without_colour
 from retroscope.ingest.formats.contents import Contents
 from retroscope.ingest.formats.csv_reader import Header, MalformedRow, MisfitRow, find_header, read_rows
 from retroscope.ingest.formats.errors import BadFile, NoRows, show
@@ -43,6 +45,7 @@ def read_csv(file: BinaryIO, rows: RowCollector, advance: Callable[[int], None])
         # The shortest row ends the columns, and every row reaches the last that has a name.
         named = zip(header.names, zip(*batch, strict=False), strict=False)
         columns = {name: tidy(pa.array(cells, pa.string())) for name, cells in named if name in read}
+        _refuse_other_header(columns, fields.roles.get("time"), numbers)
         collector.add_good(np.array(numbers), columns, may_be_torn=header.names[-1] in fields.roles.values())
         if any(nameless):
             skipped = (itertools.compress(enumerate(cells, 1), nameless) for cells in batch)
@@ -64,6 +67,13 @@ def _header(lines: Iterator[str], options: ImportOptions) -> Header:
         advice += f", or {_AS_TEXT}"
         raise BadFile(f"{show(header.names[0])} is not a row of column names. {advice}", header.line)
     return header
+
+
+def _refuse_other_header(columns: Mapping[str, pa.Array], time: str | None, numbers: list[int]) -> None:
+    """To skip it as a bad row would give the cells below it to the wrong variables."""
+    for row in pc.indices_nonzero(pc.equal(columns[time], time)).to_pylist() if time else ():
+        if any(cells[row].as_py() != without_colour(name) for name, cells in columns.items()):
+            raise BadFile("a header with other columns begins here. Split the file at this line", numbers[row])
 
 
 def _batches(rows: Iterable[tuple[int, list[str]]]) -> Iterator[tuple[list[int], list[list[str]]]]:

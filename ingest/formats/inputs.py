@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import lzma
 import re
 import shutil
 import stat
@@ -21,8 +22,9 @@ STDIN = Path("-")
 _CODECS = {
     "gzip": re.compile(rb"\x1f\x8b"),
     "zstd": re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),  # pzstd begins with a frame to skip
-    "bz2": re.compile(rb"BZh[1-9]1AY&SY"),
+    "bz2": re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)"),  # a block, or the end of an empty file
     "lz4": re.compile(rb"\x04\x22\x4d\x18"),
+    "xz": re.compile(rb"\xfd7zXZ\0"),
 }
 
 
@@ -81,7 +83,7 @@ def _copied(pipe: BinaryIO, copies: ExitStack) -> Input:
 class _Decompressed(io.RawIOBase):
     def __init__(self, stored: BinaryIO, codec: str) -> None:
         self._stored, self._codec = stored, codec
-        self._plain = pa.CompressedInputStream(stored, codec)
+        self._plain = lzma.LZMAFile(stored) if codec == "xz" else pa.CompressedInputStream(stored, codec)  # noqa: SIM115
 
     def readable(self) -> bool:
         return True
@@ -92,6 +94,6 @@ class _Decompressed(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         try:
             count: int = self._plain.readinto(buffer)
-        except (OSError, pa.ArrowInvalid) as error:
+        except (OSError, EOFError, lzma.LZMAError, pa.ArrowInvalid) as error:
             raise BadFile(f"the file is not whole {self._codec} ({cite(error)}). Copy it again") from None
         return count

@@ -47,7 +47,7 @@ def read_lines(file: BinaryIO, advance: Callable[[int], None], skips: Skips) -> 
                 line = "\n"
             elif not line.endswith(_LINE_ENDS):
                 skips.unended, line = number, line or "\n"
-            yield line
+            yield line.removeprefix("\ufeff") or "\n"  # files that were joined have a byte order mark each
             number += 1
             if number % _LINES_PER_REPORT == 0:
                 advance(file.tell())

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-_COMPRESSED = re.compile(r"(?<=.)\.(gz|zst|zstd|bz2|lz4)$", re.IGNORECASE)
+_COMPRESSED = re.compile(r"(?<=.)\.(gz|zst|zstd|bz2|lz4|xz)$", re.IGNORECASE)
 _DATE = r"(?:19|20)\d\d-?[01]\d-?[0-3]\d(?:[-_.T]?\d[-_.:\dTZ]*)?"
 _MARK = rf"(?:[-_.](?P<date>{_DATE})|\.(?P<number>\d{{1,4}})|[-.](?P<seconds>1\d{{9}}))"
 _EXTENSION = r"(?P<extension>\.[A-Za-z]\w*)"

@@ -52,10 +52,20 @@ def check_time_options(options: ImportOptions) -> None:
         zone_named(options.zone)
     if options.year is not None and not 1970 <= options.year <= 2261:
         raise BadInput(f"--year {options.year} {_OUT_OF_RANGE}")
-    if options.time_format is not None and codes_of(options.time_format).isdisjoint("djcx"):
-        raise BadInput("--time-format needs the day, as in '%y/%m/%d %H:%M:%S'. Rows with none take --time-from-line")
+    if options.time_format is not None:
+        _check_format(codes_of(options.time_format))
     if options.time_from_line and any((options.time, options.date, options.time_format, options.zone, options.year)):
         raise BadInput("--time-from-line takes the place of --time, --date-field, --time-format, --zone and --year")
+
+
+def _check_format(codes: set[str]) -> None:
+    """Refuse the codes with which `strptime` gives a wrong time and no error."""
+    if codes.isdisjoint("djcx"):
+        raise BadInput("--time-format needs the day, as in '%y/%m/%d %H:%M:%S'. Rows with none take --time-from-line")
+    if ("I" in codes) != ("p" in codes):
+        raise BadInput("--time-format needs %I and %p together for hours up to 12, or else %H for hours up to 23")
+    if "j" in codes and codes.isdisjoint("Yy"):
+        raise BadInput("--time-format needs %Y or %y beside %j, since the day of the year depends on the year")
 
 
 def lacks_date(cells: pa.Array) -> bool:

@@ -178,3 +178,16 @@ def test_another_zone_makes_another_import(importer):
     assert importer.run("t.csv", table("2026-07-07 09:30"), **BERLIN).notes == (
         "times without a zone were read as Europe/Berlin",
     )
+
+
+@pytest.mark.parametrize(
+    ("time_format", "time", "problem"),
+    [
+        ("%m/%d %H:%M %p", "03/01 01:00 PM", "%I and %p together"),
+        ("%m/%d %I:%M", "03/01 12:00", "%I and %p together"),
+        ("%j %H:%M", "061 12:00", "%Y or %y beside %j"),
+    ],
+)
+def test_a_format_that_would_give_a_wrong_time_is_refused(tmp_path, time_format, time, problem):
+    rows = f"time,node,x\n{time},a,1\n"
+    assert problem in Importer(tmp_path).refusal("t.csv", rows, time_format=time_format, year=2026)

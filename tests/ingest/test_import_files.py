@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import itertools
+import lzma
 import os
 import threading
 from pathlib import Path
@@ -163,3 +164,40 @@ def test_a_field_need_be_in_only_one_part(importer):
 
 def test_joined_csv_files(importer):
     assert importer.values("l.csv", f"time,node,x\n{T0},a,1\ntime,node,x\n{T0},a,2\n") == ["1", "2"]
+
+
+@pytest.mark.parametrize("compress", [bz2.compress, lzma.compress])
+@pytest.mark.parametrize("suffix", ["", ".gz", ".xz"])
+def test_an_archive_is_known_by_its_bytes_and_may_be_empty(tmp_path, compress, suffix):
+    importer = Importer(tmp_path)
+    files = {"a.log": f"{T0 + 1} x=2\n", f"a.log.1{suffix}": compress(b"%d x=1\n" % T0), "a.log.2": compress(b"")}
+    options = ImportOptions(patterns=[r"^(?P<time>\d+) x=(?P<x>\d+)"], node_name="n1")
+    import_files(importer.store, [importer.file(*file) for file in files.items()], options)
+    assert [(write[2], write[-1]) for write in stored_writes(importer.store)] == [("a", 1), ("a", 2)]
+
+
+def test_an_xz_file_that_is_cut_short_is_refused(tmp_path):
+    packed = lzma.compress(b"time,node,x\n%d,a,1\n" % T0)
+    assert "the file is not whole xz" in Importer(tmp_path).refusal("a.csv.xz", packed[:-10])
+
+
+@pytest.mark.parametrize(
+    ("name", "part", "options"),
+    [
+        ("a.csv", "time,x\n{},{}\n", {}),
+        ("a.jsonl", '{{"time": {}, "x": {}}}\n', {}),
+        ("a.log", "{} x={}\n", {"patterns": [r"^(?P<time>\d+) x=(?P<x>\d+)"]}),
+    ],
+)
+def test_joined_files_have_a_byte_order_mark_each(tmp_path, name, part, options):
+    joined = "".join("\ufeff" + part.format(T0 + x, x) for x in (1, 2)) + "\ufeff"
+    importer = Importer(tmp_path)
+    assert importer.values(name, joined, node_name="a", **options) == ["1", "2"]
+    assert importer.store.snapshot().ledger.gaps == ()
+
+
+@pytest.mark.parametrize("header", ["time,y,x", "time,x,z"])
+def test_a_second_header_with_other_columns_is_not_skipped(tmp_path, header):
+    joined = f"time,x,y\n{T0},1,2\n{header}\n{T0 + 1},2,1\n"
+    message = Importer(tmp_path).refusal("a.csv", joined, node_name="a", skip_bad_lines=True)
+    assert message.startswith("a.csv, line 3: a header with other columns")
