@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from retroscope.ingest.formats.batch import Indices
+from retroscope.ingest.formats.batch import Indices, lengths
 from retroscope.ingest.formats.errors import TOO_BIG, BadCell, first_fault, refuse, show
 
 # No leading zero: 007 is an id.
@@ -42,7 +43,9 @@ _FORMS: tuple[str, ...] = (
     _NO_VALUE,
 )
 _FORMS += (_HEX, _WIDE_HEX)
-SHAPES = 3 * (len(_FORMS) + 1)
+_MOST_DECIMALS = 20
+_GRADES = 3 * 2 * (_MOST_DECIMALS + 1)
+SHAPES = _GRADES * (len(_FORMS) + 1)
 
 
 class Typed(NamedTuple):
@@ -92,9 +95,9 @@ def type_column(texts: pa.Array, separator: str) -> Typed:
 
 
 def shapes(texts: pa.Array) -> Indices:
-    """Number the cells, below `SHAPES`, so that `type_column` treats all those of one number alike."""
+    """Number the cells, below `SHAPES`, so that `type_column` and `may_merge` treat all those of one number alike."""
     cells = pc.replace_substring(texts, "−", "-")
-    found = np.full(len(cells), 3 * len(_FORMS))
+    found = np.full(len(cells), _GRADES * len(_FORMS))
     left = np.arange(len(cells))
     for number, form in enumerate(_FORMS):
         if not len(left):
@@ -102,13 +105,13 @@ def shapes(texts: pa.Array) -> Indices:
         matches = _match(cells, form)
         chosen = matches.to_numpy(zero_copy_only=False)
         if chosen.any():
-            found[left[chosen]] = 3 * number + _grades(cells.filter(matches), form)
+            found[left[chosen]] = _GRADES * number + _grades(cells.filter(matches), form)
             cells, left = cells.filter(~chosen), left[~chosen]
     return found
 
 
 def _grades(cells: pa.Array, form: str) -> Indices:
-    """Tell apart, as 0 to 2, the cells of one form that differ in what they fit or in their decimal mark."""
+    """Tell apart the cells of one form that differ in what they fit, in their decimal mark or in their decimals."""
     marks = []
     if form == _INT:
         marks = [_beyond(cells, _EXACT_IN_FLOAT, _EXACT_IN_FLOAT), _beyond(cells, 2**63 - 1, 2**63)]
@@ -116,7 +119,18 @@ def _grades(cells: pa.Array, form: str) -> Indices:
         marks = [pc.match_substring(cells, ",")]
     elif form in (_FLOAT, _DECIMAL_COMMA):
         marks = [pc.is_inf(convert(cells, "float"))]
-    return sum((mark.to_numpy(zero_copy_only=False) for mark in marks), np.zeros(len(cells), np.int64))
+    grades = sum((mark.to_numpy(zero_copy_only=False) for mark in marks), np.zeros(len(cells), np.int64))
+    if form in (_ONE_GROUP, _FLOAT, _DECIMAL_COMMA):
+        widths, is_padded = _decimals(cells)
+        grades += 3 * (2 * np.minimum(widths, _MOST_DECIMALS) + is_padded)
+    return grades
+
+
+def _decimals(cells: pa.Array) -> tuple[Indices, NDArray[np.bool_]]:
+    """Count each number's decimals, as 0 if it has an exponent, and tell whether the last is a needless 0."""
+    rest = pc.ascii_ltrim(cells, "+-0123456789")
+    widths = np.where(lengths(pc.ascii_ltrim(rest, ".,0123456789")), 0, np.maximum(lengths(rest) - 1, 0))
+    return widths, (widths > 1) & pc.ends_with(cells, "0").to_numpy(zero_copy_only=False)
 
 
 def convert(texts: pa.Array, kind: str) -> pa.Array:
@@ -170,8 +184,8 @@ def merged_spellings(texts: pa.Array, kind: str) -> BadCell | None:
 
 def may_merge(texts: pa.Array) -> bool:
     """Tell whether some floats are padded with zeros and others are not as long, so that two may be equal."""
-    fractions = pc.struct_field(pc.extract_regex(texts, r"[.,](?P<digits>\d+)$"), "digits").drop_null()
-    return _any(_match(fractions, r"\d+0")) and len(pc.binary_length(fractions).unique()) > 1
+    widths, is_padded = _decimals(texts.filter(pc.match_substring_regex(texts, r"[.,]\d+$")))
+    return bool(is_padded.any()) and len(np.unique(widths)) > 1
 
 
 def could_be_typed(texts: pa.Array) -> pa.Array:

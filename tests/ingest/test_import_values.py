@@ -116,6 +116,13 @@ def test_floats_of_one_width_pass_and_too_many_of_mixed_widths_are_noted(tmp_pat
     assert "numbers like 3.1 and 3.10 were read as equal" in note
 
 
+def test_other_widths_are_seen_however_many_spellings_come_first(tmp_path):
+    importer, many = Importer(tmp_path), [f"3.{count}" for count in range(1000, 2200)]
+    assert "'4.10' and '4.1' would be the same number" in importer.refusal("a.csv", csv(*many, "4.1", "4.10"))
+    (note,) = importer.run("b.csv", csv(*many, "4.1", "5.20", "4.10"), time_unit="ns").notes
+    assert "numbers like 3.1 and 3.10 were read as equal" in note
+
+
 @pytest.mark.parametrize(
     ("name", "content", "kind", "values"),
     [
