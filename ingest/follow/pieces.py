@@ -6,7 +6,7 @@ import io
 import re
 import stat
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from retroscope.blockstore.snapshot import History, Snapshot
 from retroscope.blockstore.writes import EARLIEST, FOREVER, Series, concat_writes
 from retroscope.ingest.follow.row_ends import RowsEnd, end_of_cri, end_of_csv, end_of_docker, end_of_lines
 from retroscope.ingest.follow.tail import Piece
+from retroscope.ingest.formats.column_types import could_be_typed
 from retroscope.ingest.formats.contents import ReadFile
 from retroscope.ingest.formats.errors import BadFile, BadInput, NoRows, show
 from retroscope.ingest.formats.fields import ImportOptions
@@ -123,6 +124,7 @@ class PieceReader:
                 for name in floats
                 if name not in self._options.types and "float" not in held.get(name, ())
             )
+            rows.notes.extend(_kept_as_text(rows, types.keys() - self._options.types.keys()))
         self._check_keys(rows, histories)
         self.context, self._is_first = self._next, False
         return rows
@@ -200,6 +202,18 @@ class PieceReader:
 
 def _kinds(table: pa.Table) -> list[str]:
     return [kind for kind in table.column_names if kind in _FAMILIES and table[kind].null_count < len(table)]
+
+
+def _kept_as_text(rows: Rows, names: Set[str]) -> Iterator[str]:
+    """Tell of numbers that are text only because of earlier lines, which may have had just a word like N/A."""
+    for series, table in rows.writes.items():
+        if series.variable in names and "text" in _kinds(table):
+            texts = table["text"].cast(pa.string()).drop_null()
+            if len(numbers := texts.filter(could_be_typed(texts))):
+                yield (
+                    f"{show(series.variable)} was text in earlier lines, so {show(numbers[0].as_py())} is text too. "
+                    "If a word there meant no value, give it to --null, with a new --log"
+                )
 
 
 def _flips(rows: Rows, held: Mapping[str, frozenset[str]]) -> Iterator[tuple[str, str]]:

@@ -637,3 +637,12 @@ def test_a_note_tells_of_an_option_that_names_no_field(following, options, optio
     following.write(json.dumps({"time": T0, "node": "n1", "id": 1}) + "\n")
     following.turn()
     assert f"so far, found no field 'ids' for {option}. Did you mean 'id'?" in following.notes
+
+
+@pytest.mark.parametrize(("types", "count"), [({}, 1), ({"x": "text"}, 0)])
+def test_a_note_tells_once_that_numbers_after_a_word_are_text(following, types, count):
+    following.start(**TEXT, types=types)
+    for value in ("N/A", "12", "13"):
+        following.log(value)
+        following.turn()
+    assert (following.values, sum("is text too" in note for note in following.notes)) == (["N/A", "12", "13"], count)
