@@ -12,7 +12,7 @@ import pyarrow as pa
 from retroscope.ingest.formats.cells import Cells, python_values
 from retroscope.ingest.formats.contents import Contents
 from retroscope.ingest.formats.errors import BadFile, located, show
-from retroscope.ingest.formats.otlp import Attribute, Resource, documents, node_of, plain
+from retroscope.ingest.formats.otlp import Attribute, groups, node_of, plain
 from retroscope.ingest.formats.rows import RowCollector
 
 BATCH_SPANS = 1 << 13
@@ -37,26 +37,6 @@ class _Span(msgspec.Struct, rename="camel", gc=False):
     kind: int | str = 0
     status: _Status | None = None
     attributes: list[Attribute] | None = None
-
-
-class _Scope(msgspec.Struct, rename="camel", gc=False):
-    spans: list[_Span] = []
-
-
-class _ResourceSpans(msgspec.Struct, rename="camel", gc=False):
-    resource: Resource | None = None
-    scope_spans: list[_Scope] = []
-    instrumentation_library_spans: list[_Scope] = []  # its name before OTLP 0.15
-
-
-class _Document(msgspec.Struct, rename="camel", gc=False, forbid_unknown_fields=True):
-    resource_spans: list[_ResourceSpans] = []
-    # A collector may write all three signals to one file.
-    resource_logs: msgspec.Raw = msgspec.Raw()
-    resource_metrics: msgspec.Raw = msgspec.Raw()
-
-
-_decode = msgspec.json.Decoder(_Document).decode
 
 
 def read_otlp(file: BinaryIO, collector: RowCollector, advance: Callable[[int], None]) -> Contents:
@@ -94,15 +74,11 @@ def _spans(
 ) -> Iterator[tuple[int, str, _Span, dict[str, msgspec.Raw]]]:
     """Yield each span with its line, its node, and its attributes over those of its resource."""
     options = collector.options
-    for line, document in documents(file, _decode, collector.skips):
-        for group in document.resource_spans:
-            resource = {each.key: each.value for each in group.resource.attributes} if group.resource else {}
-            node = options.node_name
-            for scope in (*group.scope_spans, *group.instrumentation_library_spans):
-                for span in scope.spans:
-                    node = node or node_of(resource, options.node, line)
-                    yield line, node, span, resource | {each.key: each.value for each in span.attributes or ()}
-        advance(file.tell())
+    for line, resource, spans in groups(file, "Spans", _Span, collector.skips, advance):
+        node = options.node_name
+        for span in spans:
+            node = node or node_of(resource, options.node, line)
+            yield line, node, span, resource | {each.key: each.value for each in span.attributes or ()}
 
 
 def _facts(span: _Span, line: int) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import msgspec
 from retroscope.ingest.formats.contents import Contents
 from retroscope.ingest.formats.from_jsonl import collect
 from retroscope.ingest.formats.json_objects import Row
-from retroscope.ingest.formats.otlp import INSTANCES, Attribute, Resource, documents, node_of, plain
+from retroscope.ingest.formats.otlp import INSTANCES, Attribute, groups, node_of, plain
 from retroscope.ingest.formats.rows import RowCollector
 
 _TIME, _NODE = "timeUnixNano", "node"
@@ -22,25 +22,6 @@ class _LogRecord(msgspec.Struct, rename="camel", gc=False):
     severity_text: str | None = None
     body: msgspec.Raw = msgspec.Raw(b"{}")
     attributes: list[Attribute] | None = None
-
-
-class _Scope(msgspec.Struct, rename="camel", gc=False):
-    log_records: list[_LogRecord] = []
-
-
-class _ResourceLogs(msgspec.Struct, rename="camel", gc=False):
-    resource: Resource | None = None
-    scope_logs: list[_Scope] = []
-    instrumentation_library_logs: list[_Scope] = []  # its name before OTLP 0.15
-
-
-class _Document(msgspec.Struct, rename="camel", gc=False, forbid_unknown_fields=True):
-    resource_logs: list[_ResourceLogs] = []
-    resource_spans: msgspec.Raw = msgspec.Raw()
-    resource_metrics: msgspec.Raw = msgspec.Raw()
-
-
-_decode = msgspec.json.Decoder(_Document).decode
 
 
 def read_otlp_logs(file: BinaryIO, collector: RowCollector, advance: Callable[[int], None]) -> Contents:
@@ -56,17 +37,13 @@ def _rows(file: BinaryIO, collector: RowCollector, advance: Callable[[int], None
     options = collector.options
     asked = {*collector.fields.roles.values(), *options.variables.values()}
     needs_node = options.node is None and options.node_name is None
-    for line, document in documents(file, _decode, collector.skips):
-        for group in document.resource_logs:
-            resource = {each.key: each.value for each in group.resource.attributes} if group.resource else {}
-            shared = {name: plain(value, line) for name, value in resource.items() if name in asked}
-            if needs_node and (names := [name for name in ("service.name", *INSTANCES) if name in resource]):
-                shared.setdefault(_NODE, node_of(resource, None if "service.name" in names else names[0], line))
-            for scope in (*group.scope_logs, *group.instrumentation_library_logs):
-                for entry in scope.log_records:
-                    record = shared | _fields(entry, line)
-                    yield line, msgspec.json.encode(record).decode(), record
-        advance(file.tell())
+    for line, resource, entries in groups(file, "Logs", _LogRecord, collector.skips, advance):
+        shared = {name: plain(value, line) for name, value in resource.items() if name in asked}
+        if needs_node and (names := [name for name in ("service.name", *INSTANCES) if name in resource]):
+            shared.setdefault(_NODE, node_of(resource, None if "service.name" in names else names[0], line))
+        for entry in entries:
+            record = shared | _fields(entry, line)
+            yield line, msgspec.json.encode(record).decode(), record
 
 
 def _fields(entry: _LogRecord, line: int) -> dict[str, Any]:

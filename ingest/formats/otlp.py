@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import codecs
+import functools
 from collections.abc import Callable, Iterator
-from typing import Any, BinaryIO, TypeVar
+from types import GenericAlias
+from typing import Any, BinaryIO, Literal, TypeVar
 
 import msgspec
 
@@ -12,9 +14,11 @@ from retroscope.ingest.formats.errors import BadFile, cite, show
 from retroscope.ingest.formats.skips import Skips
 
 T = TypeVar("T")
+Signal = Literal["Spans", "Logs"]
 
 MAX_DOCUMENT_BYTES = 1 << 25
 INSTANCES = ("service.instance.id", "k8s.pod.name", "host.name")
+_ITEMS = {"Spans": "spans", "Logs": "logRecords"}
 
 
 class _Message(msgspec.Struct, rename="camel", gc=False):
@@ -44,14 +48,42 @@ class _Value(_Message):
     kvlist_value: _Pairs | None = None
 
 
-class Resource(_Message):
+class _Resource(_Message):
     attributes: list[Attribute] = []
 
 
 _decode_value = msgspec.json.Decoder(_Value, strict=False).decode  # 64-bit integers are in quotes
 
 
-def documents(file: BinaryIO, decode: Callable[[bytes], T], skips: Skips) -> Iterator[tuple[int, T]]:
+def groups(
+    file: BinaryIO, signal: Signal, kind: type[T], skips: Skips, advance: Callable[[int], None]
+) -> Iterator[tuple[int, dict[str, msgspec.Raw], list[T]]]:
+    """Yield the line, the attributes and the spans or log records of each resource."""
+    for line, document in _documents(file, _decoder(signal, kind), skips):
+        for group in document.groups:
+            resource = {each.key: each.value for each in group.resource.attributes} if group.resource else {}
+            yield line, resource, [item for scope in (*group.scopes, *group.libraries) for item in scope.items]
+        advance(file.tell())
+
+
+def _decoder(signal: Signal, kind: type) -> Callable[[bytes], Any]:
+    """The signals have envelopes of one form, under other names."""
+    names = {
+        "groups": f"resource{signal}",
+        "scopes": f"scope{signal}",
+        "libraries": f"instrumentationLibrary{signal}",  # the scopes before OTLP 0.15
+        "items": _ITEMS[signal],
+    }
+    struct = functools.partial(msgspec.defstruct, rename=names, gc=False)
+    scopes = GenericAlias(list, struct("Scope", [("items", GenericAlias(list, kind), [])]))
+    group = struct("Group", [("resource", _Resource | None, None), ("scopes", scopes, []), ("libraries", scopes, [])])
+    # A collector may write all three signals to one file.
+    others = [(f"resource{other}", msgspec.Raw, msgspec.Raw()) for other in (*_ITEMS, "Metrics") if other != signal]
+    document = struct("Document", [("groups", GenericAlias(list, group), []), *others], forbid_unknown_fields=True)
+    return msgspec.json.Decoder(document).decode
+
+
+def _documents(file: BinaryIO, decode: Callable[[bytes], T], skips: Skips) -> Iterator[tuple[int, T]]:
     """Yield the document on each line, or the one that spans them all."""
     is_first = True
     for line, data in enumerate(iter(lambda: file.readline(MAX_DOCUMENT_BYTES + 1), b""), 1):
