@@ -11,7 +11,7 @@ from retroscope.blockstore.ledger import Gap
 from retroscope.blockstore.writes import EARLIEST, FOREVER
 from retroscope.ingest.causality.edges import Edges, Where
 from retroscope.ingest.causality.stamps import Marks, Messages, Steps, receipt_leads
-from retroscope.ingest.formats.batch import CELL_BYTES, Batch, Indices, groups, numbers, trimmed
+from retroscope.ingest.formats.batch import CELL_BYTES, Batch, Indices, groups, numbers, without_spare_labels
 from retroscope.ingest.formats.errors import BadInput, show
 from retroscope.ingest.formats.scratch import Saved, Scratch
 from retroscope.ingest.formats.sorting import Position, Stream
@@ -71,7 +71,9 @@ class CausalOrder:
             at = np.arange(len(row)) + np.repeat(starts - (np.cumsum(counts) - counts), counts)
             np.add.at(self.receipts, batch["source"], counts)
             cells = {"row": row, "variable": np.full(len(row), variable, np.int32), "int": sent[at]}
-            receipts = trimmed(pa.table(cells | {"text": pa.DictionaryArray.from_arrays(senders[at], self._run_ids)}))
+            receipts = without_spare_labels(
+                pa.table(cells | {"text": pa.DictionaryArray.from_arrays(senders[at], self._run_ids)})
+            )
             batch = Batch(batch.rows.drop_columns(["id", "logged", "step", "lead"]), [*batch.cells, receipts])
             yield batch.with_columns(time=stamps, size=batch["size"] + 2 * CELL_BYTES * counts), rest
         for node in np.flatnonzero(first <= last).tolist():

@@ -57,8 +57,8 @@ class Batch:
         cells = [with_columns(table, row=renumbered[numbers(table, "row")]) for table in self.cells]
         if len(chosen) == len(self):
             return Batch(self.rows.take(chosen), cells)
-        cells = [trimmed(table.filter(numbers(table, "row") >= 0)) for table in cells]
-        return Batch(trimmed(self.rows.take(chosen)), [table for table in cells if len(table)])
+        cells = [without_spare_labels(table.filter(numbers(table, "row") >= 0)) for table in cells]
+        return Batch(without_spare_labels(self.rows.take(chosen)), [table for table in cells if len(table)])
 
     def cut(self, borders: Sequence[int]) -> Iterator[Batch]:
         """Yield the rows between each two of the ascending `borders`, of which the first is 0 and the last the end."""
@@ -66,9 +66,9 @@ class Batch:
         piece_of = np.repeat(np.arange(count), np.diff(borders))
         pieces = [dict(groups(table, piece_of[numbers(table, "row")])) for table in self.cells]
         for at, (start, end) in enumerate(itertools.pairwise(borders)):
-            cells = [trimmed(each[at]) for each in pieces if at in each]
+            cells = [without_spare_labels(each[at]) for each in pieces if at in each]
             cells = [with_columns(table, row=numbers(table, "row") - np.int32(start)) for table in cells]
-            yield Batch(trimmed(self.rows[start:end]), cells)
+            yield Batch(without_spare_labels(self.rows[start:end]), cells)
 
     def slots(self) -> tuple[Indices, Indices]:
         """Return the row and the variable of each write."""
@@ -136,7 +136,7 @@ def with_columns(table: pa.Table, **columns: Any) -> pa.Table:
     return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | columns)
 
 
-def trimmed(table: pa.Table) -> pa.Table:
+def without_spare_labels(table: pa.Table) -> pa.Table:
     """Drop the labels that a part of a larger table does not use, where they outweigh it."""
     labels = {field.name: column_of(table, field.name) for field in table.schema if field.type == LABEL}
     heavy = {name: column for name, column in labels.items() if column.dictionary.nbytes > 4 * len(column)}

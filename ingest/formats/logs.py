@@ -16,7 +16,7 @@ from retroscope.blockstore.ledger import Gap, Ledger, Run, Span
 from retroscope.blockstore.writes import EARLIEST, FOREVER, RECEIPTS, Series, concat_writes, make_writes
 from retroscope.ingest.causality.linking import link
 from retroscope.ingest.formats.agreement import check_agreement
-from retroscope.ingest.formats.batch import Batch, Indices, groups, join, numbers, trimmed, with_columns
+from retroscope.ingest.formats.batch import Batch, Indices, groups, join, numbers, with_columns, without_spare_labels
 from retroscope.ingest.formats.contents import Contents, ReadFile
 from retroscope.ingest.formats.errors import BadInput
 from retroscope.ingest.formats.scratch import Scratch
@@ -205,5 +205,5 @@ class Logs:
                 rows = (labels.drop_columns("key") if self._series[variable] == RECEIPTS else labels).take(own["row"])
                 columns = {name: rows[name] for name in rows.column_names if rows[name].null_count < len(rows)}
                 columns |= {name: own[name] for name in own.column_names[2:]}
-                tables[self._series[variable]].append(trimmed(make_writes(**columns)))
+                tables[self._series[variable]].append(without_spare_labels(make_writes(**columns)))
         return {series: concat_writes(parts) for series, parts in tables.items()}

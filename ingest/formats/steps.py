@@ -20,7 +20,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from retroscope.blockstore.writes import EARLIEST, FOREVER, column_of
-from retroscope.ingest.formats.batch import Batch, Indices, Times, numbers, stable_order, trimmed
+from retroscope.ingest.formats.batch import Batch, Indices, Times, numbers, stable_order, without_spare_labels
 from retroscope.ingest.formats.scratch import Saved, Scratch
 from retroscope.ingest.formats.sorting import Position, Stream
 
@@ -169,7 +169,9 @@ class _Steps:
         if stands.any():
             row = row[stands]
             page = {"source": batch["source"][row], "key": batch.keys().take(row), "writer": batch["order"][row]}
-            self._taken.append(self._scratch.save_tables([trimmed(pa.table(page | {"variable": variable[stands]}))]))
+            self._taken.append(
+                self._scratch.save_tables([without_spare_labels(pa.table(page | {"variable": variable[stands]}))])
+            )
 
     def _may_move(self, batch: Batch, lanes: Indices) -> Marks:
         step_starts = self._by_lane("step_start", FOREVER)[lanes]

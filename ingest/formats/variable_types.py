@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from retroscope.blockstore.writes import column_of, without_unused_labels
-from retroscope.ingest.formats.batch import Batch, Indices, by_columns, groups, numbers, trimmed
+from retroscope.ingest.formats.batch import Batch, Indices, by_columns, groups, numbers, without_spare_labels
 from retroscope.ingest.formats.column_types import convert, may_merge, merged_spellings, shapes, type_column
 from retroscope.ingest.formats.contents import ReadFile
 from retroscope.ingest.formats.declared import KINDS
@@ -102,5 +102,5 @@ def _typed(kinds: Indices, batch: Batch) -> Batch:
             if (kind := KINDS[number]) != "text":
                 texts = without_unused_labels(column_of(own, "text"))
                 own = own.drop_columns("text").append_column(kind, convert(texts.dictionary, kind).take(texts.indices))
-            tables.append(trimmed(own))
+            tables.append(without_spare_labels(own))
     return Batch(batch.rows, by_columns(tables))
