@@ -95,7 +95,7 @@ def type_column(texts: pa.Array, separator: str) -> Typed:
 
 
 def shapes(texts: pa.Array) -> Indices:
-    """Number the cells, below `SHAPES`, so that `type_column` and `may_merge` treat all those of one number alike."""
+    """Number the cells, below `SHAPES`, so that `type_column` and `doubt_padding` treat those of one number alike."""
     cells = pc.replace_substring(texts, "−", "-")
     found = np.full(len(cells), _GRADES * len(_FORMS))
     left = np.arange(len(cells))
@@ -182,10 +182,11 @@ def merged_spellings(texts: pa.Array, kind: str) -> BadCell | None:
     return doubt
 
 
-def may_merge(texts: pa.Array) -> bool:
-    """Tell whether some floats are padded with zeros and others are not as long, so that two may be equal."""
-    widths, is_padded = _decimals(texts.filter(pc.match_substring_regex(texts, r"[.,]\d+$")))
-    return bool(is_padded.any()) and len(np.unique(widths)) > 1
+def doubt_padding(texts: pa.Array) -> BadCell | None:
+    """Find a float that ends in a needless 0 though the column has no fixed width, as a version like 3.10 does."""
+    widths, is_padded = _decimals(texts)
+    problem = "was read as a float, like 3.10 as 3.1; --type NAME=text keeps such numbers apart"
+    return first_fault(pa.array(is_padded), texts, problem) if len(np.unique(widths[widths > 0])) > 1 else None
 
 
 def could_be_typed(texts: pa.Array) -> pa.Array:

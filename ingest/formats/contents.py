@@ -43,7 +43,6 @@ class Untyped(NamedTuple):
     separator: str  # what stood between the cells, which tells the decimal mark
     first_line: int
     saved: Saved  # a table of `line` and `text`
-    has_more: bool  # numbers than these
 
 
 @dataclass

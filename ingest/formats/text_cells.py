@@ -102,7 +102,7 @@ class TextCollector:
             examples = self._examples[variable]
             if examples and contents.variables[variable] not in self._collector.options.types:
                 texts = sorted(examples, key=examples.__getitem__)
-                lines, has_more = [examples[text][0] for text in texts], variable in self._full
+                lines = [examples[text][0] for text in texts]
                 saved = self._collector.scratch.save_tables([pa.table({"line": lines, "text": texts})])
-                contents.untyped[variable] = Untyped(fields[name], self._collector.separator, lines[0], saved, has_more)
+                contents.untyped[variable] = Untyped(fields[name], self._collector.separator, lines[0], saved)
         return contents

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from retroscope.blockstore.writes import column_of, without_unused_labels
 from retroscope.ingest.formats.batch import Batch, Indices, by_columns, groups, numbers, without_spare_labels
-from retroscope.ingest.formats.column_types import convert, may_merge, merged_spellings, shapes, type_column
+from retroscope.ingest.formats.column_types import convert, doubt_padding, merged_spellings, shapes, type_column
 from retroscope.ingest.formats.contents import ReadFile
 from retroscope.ingest.formats.declared import KINDS
 from retroscope.ingest.formats.errors import BadCell, BadInput, show
@@ -52,13 +52,12 @@ def settle_types(files: Sequence[ReadFile], scratch: Scratch) -> None:
 
 def _type_of(columns: Sequence[_Column], name: str, scratch: Scratch) -> str:
     parts = [(file, file.contents.untyped[variable]) for file, variable in columns]
-    has_more = any(part.has_more for _, part in parts)
     firsts: dict[str, tuple[ReadFile, str, int]] = {}  # by text: its file, field and line
     for file, part in parts:
         (examples,) = scratch.load_tables(part.saved)
         if len(firsts) > _SPELLINGS_IN_LOG:
             kept = np.unique(shapes(column_of(examples, "text")), return_index=True)[1]
-            examples, has_more = examples.take(np.sort(kept)), True
+            examples = examples.take(np.sort(kept))
         for line, text in zip(examples["line"].to_pylist(), examples["text"].to_pylist(), strict=True):
             firsts.setdefault(text, (file, part.field, line))
     texts, places = pa.array(list(firsts)), list(firsts.values())
@@ -72,9 +71,8 @@ def _type_of(columns: Sequence[_Column], name: str, scratch: Scratch) -> str:
         doubts = [doubt, None if kind == "text" else merged_spellings(texts, kind)]
     except BadCell as fault:
         raise BadInput(f"{places[fault.index][0].name}, {worded(fault)}") from None
-    if kind == "float" and has_more and may_merge(texts):
-        problem = "numbers like 3.1 and 3.10 were read as equal, if there are any among so many"
-        doubts.append(BadCell(f"{problem}; --type NAME=text keeps them apart", 0))
+    if kind == "float":
+        doubts.append(doubt_padding(texts))
     for doubt in filter(None, doubts):
         places[doubt.index][0].contents.notes.append(worded(doubt))
     return kind

@@ -83,6 +83,7 @@ def test_hexadecimal_integers(importer):
         (["0x1", "up"], "'up' is not a number"),
         (["10", "0xa"], "'0xa' and '10' were read as the same value; --type x=text keeps them apart"),
         (["1", "1.0"], "'1.0' and '1' were read as the same value"),
+        (["3.9", "3.10"], "'3.10' was read as a float, like 3.10 as 3.1; --type x=text keeps such numbers apart"),
         (["true", "TRUE"], "'TRUE' and 'true' were read as the same value"),
     ],
 )
@@ -109,18 +110,18 @@ def test_floats_that_would_become_equal_are_refused(importer, cells):
     assert message.startswith(f"t.csv, line 5: field 'x': '{cells[1]}' and '{cells[0]}' would be the same number")
 
 
-def test_floats_of_one_width_pass_and_too_many_of_mixed_widths_are_noted(tmp_path):
+def test_floats_of_one_width_pass_and_those_of_mixed_widths_are_noted(tmp_path):
     importer = Importer(tmp_path)
     assert importer.run("a.csv", csv(*(f"{at / 100:.2f}" for at in range(1500))), time_unit="ns").notes == ()
     (note,) = importer.run("b.csv", csv("0.50", *(f"{at}.1" for at in range(1500)), "3.10"), time_unit="ns").notes
-    assert "numbers like 3.1 and 3.10 were read as equal" in note
+    assert "'0.50' was read as a float, like 3.10 as 3.1" in note
 
 
 def test_other_widths_are_seen_however_many_spellings_come_first(tmp_path):
     importer, many = Importer(tmp_path), [f"3.{count}" for count in range(1000, 2200)]
     assert "'4.10' and '4.1' would be the same number" in importer.refusal("a.csv", csv(*many, "4.1", "4.10"))
     (note,) = importer.run("b.csv", csv(*many, "4.1", "5.20", "4.10"), time_unit="ns").notes
-    assert "numbers like 3.1 and 3.10 were read as equal" in note
+    assert "was read as a float, like 3.10 as 3.1" in note
 
 
 @pytest.mark.parametrize(
