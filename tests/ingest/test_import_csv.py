@@ -1,3 +1,4 @@
+import csv
 from random import Random
 
 import pyarrow as pa
@@ -15,6 +16,14 @@ WRITES = [(T0, "007", "n", "01", 1), (T0, "007", "role", "01", "leader"), (T0 + 
 def importer(tmp_path, monkeypatch, request):
     monkeypatch.setattr("retroscope.ingest.formats.from_csv.BATCH_CHARACTERS", request.param)
     return Importer(tmp_path)
+
+
+@pytest.fixture
+def default_csv_limit():
+    """Python has one limit on a cell for the whole process, and the readers of playback and the learner raise it."""
+    before = csv.field_size_limit(131_072)
+    yield
+    csv.field_size_limit(before)
 
 
 def column(*cells, separator=","):
@@ -135,7 +144,7 @@ BAD = {
 
 
 @pytest.mark.parametrize(("content", "line", "problem"), BAD.values(), ids=BAD)
-def test_a_bad_row_is_named(importer, content, line, problem):
+def test_a_bad_row_is_named(importer, default_csv_limit, content, line, problem):
     message = importer.refusal("t.csv", content)
     assert message.startswith(f"t.csv, line {line}: ")
     assert problem in message
