@@ -1,4 +1,4 @@
-"""Replay beside a bare EXPLAIN loop, and its memory as the jobs grow tenfold."""
+"""Replay beside a bare loop of EXPLAIN and DESCRIBE, and its memory as the jobs grow tenfold."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def run() -> list[Figure]:
             seconds, many_mb = _replay(folder / "many", database, scripts)
         bare_seconds = bare.result()
     return [
-        Figure("bare EXPLAIN loop over TPC-H", _MANY / bare_seconds, "jobs a CPU-second"),
+        Figure("bare EXPLAIN and DESCRIBE loop over TPC-H", _MANY / bare_seconds, "jobs a CPU-second"),
         Figure("playback run, from start to report, all processes", _MANY / seconds, "jobs a CPU-second"),
         Figure("playback run's rate over the bare loop's", bare_seconds / seconds, "x", at_least=0.7),
         Figure("a million such jobs on one build", seconds / _MANY * 1e6 / 60, "CPU-minutes"),
@@ -49,6 +49,7 @@ def _bare_seconds(database: Path, scripts: list[str]) -> float:
         started = time.thread_time()
         for script in scripts:
             connection.execute(f"EXPLAIN (FORMAT JSON) {script}").fetchall()
+            connection.execute(f"DESCRIBE {script}").fetchall()
         return time.thread_time() - started
 
 

@@ -9,6 +9,7 @@ from typing import Literal
 import msgspec
 
 Status = Literal["ok", "error", "crash", "timeout"]
+HASH_LENGTH = 12
 
 
 class PlaybackError(Exception):
@@ -33,6 +34,12 @@ class Outcome(msgspec.Struct, frozen=True, omit_defaults=True):
     approximate: bool = False
     unplanned: int = 0
     warnings: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()  # of each query in turn, as `name TYPE`
+    cost: float | None = None
+    run_ms: float | None = None
+    results_hash: str = ""
+    difference: str = ""  # from the baseline's results
+    doubt: str = ""  # why the job cannot be compared
 
 
 class Case(msgspec.Struct, frozen=True):

@@ -88,6 +88,10 @@ def hide_in_statistics(statistics: dict[str, Any]) -> None:
             column["bounds"] = [new[value] for value in column["bounds"]]
 
 
+def hide_in_cell(column: str, value: str) -> str:
+    return _HIDDEN if _PASSWORD_COLUMN.fullmatch(column) else hide_in_prose(_hide_in_data(value))
+
+
 def _hide_in_data(text: str) -> str:
     return _IN_DATA.sub(rf"\1{_HIDDEN}", redact(text)) if _MAY_HAVE_ONE.search(text) else text
 

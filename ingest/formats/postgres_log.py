@@ -30,9 +30,9 @@ _SQLSTATE = re.compile(rb"[0-9A-Z]{5}: ")  # under log_error_verbosity = verbose
 _CELL = rb'(?:"(?:[^"]|"")*+"|[^,"]*+)'
 _CSV_START = re.compile(rb'"?\d{4}-\d\d-\d\d \d\d:[^,]{5,30},(?:%b,){4}"?[0-9a-f]+\.[0-9a-f]+"?,' % _CELL)
 _CSV_COLUMNS = {"stamp": 0, "user": 1, "database": 2, "session": 5, "severity": 11, "message": 13, "detail": 14}
-_CSV_COLUMNS |= {"statement": 19, "application": 22}
+_CSV_COLUMNS |= {"application": 22}
 _JSON_KEYS = {"stamp": "timestamp", "user": "user", "database": "dbname", "session": "session_id"}
-_JSON_KEYS |= {"application": "application_name", "message": "message", "detail": "detail", "statement": "statement"}
+_JSON_KEYS |= {"application": "application_name", "message": "message", "detail": "detail"}
 _TIME = re.compile(r"(\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:\.\d+)?)(?: ?([-+]\d\d(?::?\d\d)?)\b)?")
 _AUTHORIZED = re.compile(
     r"connection authorized: user=(.*?) database=(.*?)(?: application_name=(.*?))?(?: (?:SSL enabled|GSS) \(.*)?"
@@ -51,7 +51,6 @@ class Entry:
     severity: str = ""
     message: str = ""
     detail: str = ""
-    statement: str = ""  # the one that caused an error
     stamp: str = ""
     user: str = ""
     database: str = ""

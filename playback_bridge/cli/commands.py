@@ -47,9 +47,7 @@ Validators = Annotated[
 ]
 FailOn = Annotated[
     list[str] | None,
-    typer.Option(
-        metavar="VALIDATOR", help="Fail only for compiles, plan, compile_time or one of yours. May be repeated."
-    ),
+    typer.Option(metavar="VALIDATOR", help="Fail only for this validator, such as compiles or plan. May be repeated."),
 ]
 
 
@@ -85,6 +83,9 @@ def record(
     date: Annotated[datetime.date | None, date_option("For jobs without a time. By default, today.")] = None,
     log_database: LogDatabase = None,
     log_line_prefix: LogLinePrefix = None,
+    keep_parameters: Annotated[
+        bool, typer.Option("--keep-parameters", help="Store the values that a server's log gives for parameters.")
+    ] = False,
 ) -> None:
     """Add jobs to a repository, with their schemas and statistics."""
     from playback_bridge.jobs import recorder
@@ -100,7 +101,9 @@ def record(
     if not is_postgres(database) and not Path(database).is_file():
         raise Refused("--database must be a DuckDB file, or a postgresql:// URL")
     defaults = {"owner": owner or getpass.getuser(), "environment": environment, "priority": priority}
-    jobs = functools.partial(read_jobs, paths, {**defaults, "time": str(date or today())})
+    jobs = functools.partial(
+        read_jobs, paths, {**defaults, "time": str(date or today())}, keep_parameters=keep_parameters
+    )
     recorded = recorder.record(repository, jobs, reader, database, LogOptions(log_database, log_line_prefix))
     print(f"recorded {count(recorded, 'job')}")
 
@@ -125,6 +128,9 @@ def run(
     snapshot: Annotated[
         str | None, typer.Option(metavar="FILE|NAME", help="Plan on a copy of this DuckDB file or PostgreSQL database.")
     ] = None,
+    compare_results: Annotated[
+        bool, typer.Option("--compare-results", help="Run the read-only jobs on the snapshot, and compare their rows.")
+    ] = False,
     timeout: Annotated[float | None, timeout_option("For one job on one candidate. By default, 60s.")] = None,
     workers: Annotated[
         int | None, typer.Option(min=1, max=4096, metavar="N", help="Jobs to compile at once. By default, one a core.")
@@ -163,8 +169,13 @@ def run(
         raise Refused("--timeout may be at most a day")
     if snapshot and is_misplaced_url(snapshot):
         raise Refused("--snapshot takes a DuckDB file, or the name of a database on the candidate's server, not a URL")
+    if compare_results and not snapshot:
+        raise Refused("--compare-results needs --snapshot, the data to run the jobs on")
+    if "results" in (fail_on or []) and not compare_results:
+        raise Refused("--fail-on results needs --compare-results")
     validators = _validators(validator, fail_on)
-    setup = ReplaySettings(tuple(map(parse_candidate, candidate)), snapshot, timeout or runner.DEFAULT_TIMEOUT_S)
+    candidates = tuple(map(parse_candidate, candidate))
+    setup = ReplaySettings(candidates, snapshot, timeout or runner.DEFAULT_TIMEOUT_S, compare_results)
     selection = runner.Selection(Repository(repository), first_date, last_date, environment)
     with contextlib.closing(Journal(out, create=True)) as journal:
         with ProgressBar(Screen(stderr=True), "Replaying") as bar:

@@ -8,11 +8,12 @@ import shlex
 import shutil
 from pathlib import Path
 
+from msgspec.structs import replace
 from rich.text import Text
 
 import retroscope
 from playback_bridge.cli.report import show_report
-from playback_bridge.demo import PRODUCTION, UPGRADE, record_demo
+from playback_bridge.demo import PRODUCTION, SNAPSHOT, UPGRADE, record_demo, record_reports
 from playback_bridge.jobs.repository import Repository
 from playback_bridge.replay import runner
 from playback_bridge.replay.candidates import parse_candidate
@@ -30,6 +31,7 @@ from retroscope.output.text import count, printable
 _ROWS_SHOWN = 6
 _DISAGREE = "SELECT status FROM playback PER KEY WHEN CARDINALITY(status) > 1"
 _REPLANNED = "SELECT plan_hash FROM playback PER KEY WHEN CARDINALITY(plan_hash) > 1"
+_CHANGED = "SELECT results_hash FROM playback PER KEY WHEN CARDINALITY(results_hash) > 1"
 _FAILED = "SELECT owner, stack_hash FROM playback PER KEY WHEN COUNT(stack_hash) > 0"
 
 
@@ -45,18 +47,18 @@ def run_demo(store: str, upgrades: list[str]) -> None:
     screen.print(Text("1. Recording what runs in production, on DuckDB 1.1.3", "bold"))
     screen.say(
         f"{count(record_demo(folder), 'job')}: TPC-H, TPC-DS and everyday scripts, each with its views and the schema "
-        "and statistics of its tables. The data has now been deleted."
+        "and statistics of its tables."
     )
-    screen.print(Text("\n2. Replaying them before an upgrade", "bold"))
-    with contextlib.closing(Journal(folder / "run", create=True)) as journal:
-        with ProgressBar(Screen(stderr=True), "Replaying") as bar:
-            runner.run(journal, runner.Selection(Repository(folder / "jobs")), setup, store, progress=bar.update)
-        report = write_report(journal, load_validators([]), [])
-    show_report(screen, report, journal.folder)
+    screen.print(Text("\n2. Replaying them before an upgrade, without the data", "bold"))
+    report = _replay(screen, folder / "jobs", folder / "run", setup, store)
     # An earlier demo may have left other builds in the store.
     nodes = f" AT NODES {', '.join(json.dumps(one.name) for one in report.candidates)}" if again else ""
     _ask(screen, store, "3. On which jobs do the builds disagree?", _DISAGREE + nodes, set(report.disagreements))
-    _ask(screen, store, "4. Which plans changed?", _REPLANNED + nodes, _replanned(report))
+    _ask(screen, store, "4. Which plans changed?", _REPLANNED + nodes, _flagged(report, "plan"))
+    screen.print(Text(f"\n5. Running {count(record_reports(folder), 'report')} on a snapshot of the data", "bold"))
+    setup = replace(setup, snapshot=str(folder / SNAPSHOT), compare_results=True)
+    report = _replay(screen, folder / "reports", folder / "reports-run", setup, store)
+    _ask(screen, store, "6. Whose answers changed?", _CHANGED + nodes, _flagged(report, "results"))
     screen.print(Text("\nThe store and the jobs are yours to explore", "bold"))
     builds = "--candidate", "duckdb==1.5.5", "--candidate", UPGRADE
     replay = ["playback", "run", "--repository", str(folder / "jobs"), *builds]
@@ -64,8 +66,17 @@ def run_demo(store: str, upgrades: list[str]) -> None:
         screen.print(Text(printable(shlex.join(["retroscope", *command])), "cyan"), soft_wrap=True)
 
 
-def _replanned(report: Report) -> set[str]:
-    return {job for finding in report.findings if finding.validator == "plan" for job in finding.jobs}
+def _replay(screen: Screen, repository: Path, out: Path, setup: ReplaySettings, store: str) -> Report:
+    with contextlib.closing(Journal(out, create=True)) as journal:
+        with ProgressBar(Screen(stderr=True), "Replaying") as bar:
+            runner.run(journal, runner.Selection(Repository(repository)), setup, store, progress=bar.update)
+        report = write_report(journal, load_validators([]), [])
+    show_report(screen, report, out)
+    return report
+
+
+def _flagged(report: Report, validator: str) -> set[str]:
+    return {job for finding in report.findings if finding.validator == validator for job in finding.jobs}
 
 
 def _ask(screen: Screen, store: str, question: str, query: str, reported: set[str]) -> None:

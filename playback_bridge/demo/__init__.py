@@ -14,6 +14,7 @@ from playback_bridge.replay.runner import today
 
 PRODUCTION = "duckdb==1.1.3"  # the last release that comes with the TPC generators and queries
 UPGRADE = "duckdb==2.0.1"
+SNAPSHOT = "tpch.duckdb"
 _HERE = Path(__file__).parent
 
 
@@ -29,13 +30,21 @@ def generate(folder: Path, suite: str, scale: float = 0.01) -> tuple[Path, Path]
 
 
 def record_demo(folder: Path) -> int:
-    """Fill the repository `folder/jobs`, and delete the data that the jobs ran on. Return how many there are."""
+    """Fill the repository `folder/jobs`, and return how many there are. Only TPC-H's data is kept, as `SNAPSHOT`."""
     jobs = 0
     for suite, owner, scripts in ("tpch", "supply", [_HERE / "everyday"]), ("tpcds", "retail", []):
         database, log = generate(folder, suite)
-        defaults = {"owner": owner, "environment": "production", "priority": 0, "time": str(today())}
-        read = functools.partial(read_jobs, [log, *scripts], defaults)
-        jobs += record(folder / "jobs", read, parse_candidate(PRODUCTION), str(database))
-        database.unlink()
+        jobs += _record(folder / "jobs", [log, *scripts], owner, database)
         log.unlink()
+    (folder / "tpcds.duckdb").unlink()
     return jobs
+
+
+def record_reports(folder: Path) -> int:
+    """Fill the repository `folder/reports` with jobs that only read the snapshot."""
+    return _record(folder / "reports", [_HERE / "reports"], "finance", folder / SNAPSHOT)
+
+
+def _record(repository: Path, paths: list[Path], owner: str, database: Path) -> int:
+    defaults = {"owner": owner, "environment": "production", "priority": 0, "time": str(today())}
+    return record(repository, functools.partial(read_jobs, paths, defaults), parse_candidate(PRODUCTION), str(database))

@@ -15,15 +15,17 @@ from typing import Any, cast
 import duckdb
 
 from .duckdb_confinement import Confinement, may_set
-from .engine import Engine, Forbidden, Message, Rejected
+from .engine import Column, Engine, Explained, Forbidden, Message, Rejected, Row
+from .results import MOST_CHARACTERS, MOST_ROWS, TooLarge, length
 from .rows import make_rows
-from .statements import literal, mask, quoted
+from .statements import has_parameters, literal, only_reads, quoted
 
 # One thread makes the statistics of loaded rows repeatable. Nothing is downloaded, and no Python variable is a table.
 CONFIG = {"threads": "1", "autoinstall_known_extensions": "false", "python_enable_replacements": "false"}
 _SETTING = re.compile(r"(?:RE)?SET\s+(?:(?:GLOBAL|SESSION|LOCAL)\s+)?(?!GLOBAL|SESSION|LOCAL)(\w+)", re.I)
 _OF_CONNECTION = ("variable", "schema", "search_path")
-_PARAMETER = re.compile(r"\?|(?<![\w$])\$\w")
+# These are set before each statement that runs, whatever the job has set.
+_BOUNDS = "SET threads = 1; SET memory_limit = '1GiB'; SET max_temp_directory_size = '8GiB'"
 # Releases move these about freely, and they seldom decide how long a query takes.
 _UNSHOWN = ("PROJECTION", "FILTER")
 _RENAMED = {"TABLE_SCAN": "SEQ_SCAN"}
@@ -61,11 +63,20 @@ def normalise(node: Message, depth: int = 0) -> Iterator[str]:
         yield from normalise(child, depth)
 
 
+def estimated_rows(node: Message) -> int:
+    """DuckDB shows no cost. It orders joins by the sum of the rows that it expects, so that sum stands for one."""
+    own = str((node.get("extra_info") or {}).get("Estimated Cardinality", "")).lstrip("~")
+    is_counted = own.isdigit() and node["name"].strip() not in _UNSHOWN
+    return (int(own) if is_counted else 0) + sum(map(estimated_rows, node["children"]))
+
+
 def _as_cell(value: str | None) -> str:
     return "\\N" if value is None else '"' + value.replace('"', '""') + '"'
 
 
 class DuckDB(Engine):
+    parameter = re.compile(r"\?|(?<![\w$])\$\w")
+
     def __init__(self, hello: Message) -> None:
         self._scratch, self._snapshot = Path(hello["scratch"]), hello["snapshot"]
         if self._snapshot and not Path(self._snapshot).is_file():
@@ -104,13 +115,43 @@ class DuckDB(Engine):
         options = "AUTO_DETECT false, HEADER false, NULL '\\N', QUOTE '\"', ESCAPE '\"', ALLOW_QUOTED_NULLS false"
         run(self._connection, f"COPY {statistics['table']} ({columns}) FROM {literal(str(path))} ({options})")
 
-    def explain(self, sql: str) -> tuple[list[str] | None, float]:
+    def explain(self, sql: str) -> Explained:
         # A statement with parameters can be bound, but has no plan until it has values.
-        unbound = ("?" in sql or "$" in sql) and _PARAMETER.search(mask(sql))
+        unbound = has_parameters(sql, self.parameter)
         started_ns = time.thread_time_ns()
         rows = self._run_one(("PREPARE playback AS\n" if unbound else "EXPLAIN (FORMAT JSON)\n") + sql)
         elapsed_ms = (time.thread_time_ns() - started_ns) / 1e6
-        return None if unbound else [line for root in json.loads(rows[-1][1]) for line in normalise(root)], elapsed_ms
+        if unbound:
+            return Explained(None, elapsed_ms)
+        roots = json.loads(rows[-1][1])
+        plan = [line for root in roots for line in normalise(root)]
+        return Explained(
+            plan, elapsed_ms, sum(map(estimated_rows, roots)), self.describe(sql) if only_reads(sql) else ()
+        )
+
+    def describe(self, sql: str) -> list[Column]:
+        return [(name, kind) for name, kind, *_ in self._run_one(f"DESCRIBE {sql}")]
+
+    def fetch(self, query: str, width: int) -> tuple[list[Row], float]:
+        texts = ", ".join(f"#{number}::VARCHAR" for number in range(1, width + 1))
+        sql = self._one(f"SELECT {texts} FROM ({query}\n)")
+        run(self._connection, _BOUNDS)
+        rows: list[Row] = []
+        characters, started_ns = 0, time.thread_time_ns()
+        try:
+            self._connection.execute(sql)
+            while row := self._connection.fetchone():
+                rows.append(list(row))
+                characters += length(rows[-1])
+                if len(rows) > MOST_ROWS or characters > MOST_CHARACTERS:
+                    raise TooLarge
+        except duckdb.Error as error:
+            raise rejection(error) from None
+        return rows, (time.thread_time_ns() - started_ns) / 1e6
+
+    def execute(self, sql: str) -> None:
+        run(self._connection, _BOUNDS)
+        self._run_one(sql)
 
     def parse(self, sql: str) -> None:
         # The parser carries out some pragmas, such as import_database, as it meets them.
@@ -159,11 +200,14 @@ class DuckDB(Engine):
                     raise
 
     def _run_one(self, sql: str) -> list[Any]:
+        return run(self._connection, self._one(sql))
+
+    def _one(self, sql: str) -> str:
         self._confinement.check(sql)
         # Should DuckDB end a statement where we did not, it would run the rest.
         if ";" in sql and self._count(sql) != self._count(sql.replace(";", " ")):
             raise Rejected("the script cannot be split into statements safely")
-        return run(self._connection, sql)
+        return sql
 
     def _count(self, sql: str) -> int:
         try:

@@ -5,12 +5,15 @@ from __future__ import annotations
 import abc
 import contextlib
 import json
-from collections.abc import Iterable
-from typing import Any
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Optional
 
 from .statements import Step, steps
 
 Message = dict[str, Any]
+Column = tuple[str, str]  # a name and a type
+Row = list[Optional[str]]  # noqa: UP045, for a candidate's older Python
 
 LOCK_TIMEOUT_S = 2  # how long a recording waits for a live database
 
@@ -20,6 +23,13 @@ _ORDER = ("schema", "extension", "setting", "type", "sequence", "function", "tab
 def creation_order(resources: Iterable[str]) -> list[str]:
     ranks = {kind: rank for rank, kind in enumerate(_ORDER)}
     return sorted(resources, key=lambda name: (ranks.get(name.partition("/")[0], len(ranks)), name))
+
+
+class Explained(NamedTuple):
+    plan: list[str] | None  # the normalised lines, if the engine can make a plan
+    elapsed_ms: float
+    cost: float = 0
+    columns: Sequence[Column] = ()
 
 
 class Rejected(Exception):
@@ -39,6 +49,7 @@ class Engine(abc.ABC):
 
     name: str
     version: str
+    parameter: re.Pattern[str]
 
     @abc.abstractmethod
     def reset(self, resources: dict[str, str]) -> None:
@@ -55,8 +66,18 @@ class Engine(abc.ABC):
     def fill(self, statistics: Message) -> None: ...
 
     @abc.abstractmethod
-    def explain(self, sql: str) -> tuple[list[str] | None, float]:
-        """Return the lines of the normalised plan, if the engine can make one, and the milliseconds taken."""
+    def explain(self, sql: str) -> Explained: ...
+
+    @abc.abstractmethod
+    def describe(self, sql: str) -> list[Column]: ...
+
+    @abc.abstractmethod
+    def fetch(self, query: str, width: int) -> tuple[list[Row], float]:
+        """Run a query of that many columns. Return its rows as the engine spells them, and the milliseconds taken."""
+
+    @abc.abstractmethod
+    def execute(self, sql: str) -> None:
+        """Run a statement that makes or changes a temporary table."""
 
     @abc.abstractmethod
     def parse(self, sql: str) -> None: ...
@@ -106,7 +127,7 @@ class Engine(abc.ABC):
 
     def compile(self, request: Message) -> Message:
         script = list(steps(request["script"]))
-        answer: Message = {"status": "ok", "compile_ms": 0.0, "unplanned": 0, "approximate": False}
+        answer: Message = {"status": "ok", "compile_ms": 0.0, "unplanned": 0, "approximate": False, "columns": []}
         only_reads = all(step.action in ("explain", "parse", "skip") for step in script)
         plans, lacks_a_definition = [], False
         with contextlib.nullcontext() if only_reads else self.undoing():
@@ -125,7 +146,10 @@ class Engine(abc.ABC):
 
     def _take(self, step: Step, answer: Message) -> list[str] | None:
         if step.action == "explain":
-            plan, elapsed_ms = self.explain(step.sql)
+            plan, elapsed_ms, cost, columns = self.explain(step.sql)
+            answer["columns"] += [f"{name} {kind}" for name, kind in columns]
+            if plan:
+                answer["cost"] = answer.get("cost", 0) + cost
             answer["compile_ms"] += elapsed_ms
             answer["unplanned"] += plan is None
             return plan

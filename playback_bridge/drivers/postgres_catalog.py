@@ -65,6 +65,25 @@ UNION ALL
 SELECT 'function/' || oid::regprocedure, proname, pg_get_functiondef(oid), NULL, NULL FROM pg_proc
 WHERE prokind = 'f' AND pronamespace IN (SELECT oid FROM schemas) AND oid NOT IN (SELECT objid FROM provided)
 UNION ALL
+SELECT 'function/' || p.oid::regprocedure, proname, format('CREATE OR REPLACE AGGREGATE %s.%I (%s) (%s)',
+    pronamespace::regnamespace, proname, coalesce(nullif(pg_get_function_arguments(p.oid), ''), '*'), concat_ws(', ',
+        (SELECT string_agg(format('%s = %s.%I', part, f.pronamespace::regnamespace, f.proname), ', ' ORDER BY part)
+        FROM (VALUES ('SFUNC', aggtransfn), ('FINALFUNC', aggfinalfn), ('COMBINEFUNC', aggcombinefn),
+            ('SERIALFUNC', aggserialfn), ('DESERIALFUNC', aggdeserialfn), ('MSFUNC', aggmtransfn),
+            ('MINVFUNC', aggminvtransfn), ('MFINALFUNC', aggmfinalfn)) parts(part, id) JOIN pg_proc f ON f.oid = id),
+        'STYPE = ' || aggtranstype::regtype, 'SSPACE = ' || nullif(aggtransspace, 0),
+        'MSTYPE = ' || nullif(aggmtranstype, 0)::regtype, 'INITCOND = ' || quote_literal(agginitval),
+        'MINITCOND = ' || quote_literal(aggminitval), CASE WHEN aggfinalextra THEN 'FINALFUNC_EXTRA' END,
+        CASE WHEN aggmfinalextra THEN 'MFINALFUNC_EXTRA' END, CASE WHEN aggkind = 'h' THEN 'HYPOTHETICAL' END,
+        'FINALFUNC_MODIFY = ' || CASE aggfinalmodify WHEN 'r' THEN 'READ_ONLY' WHEN 's' THEN 'SHAREABLE'
+            ELSE 'READ_WRITE' END,
+        (SELECT format('SORTOP = OPERATOR(%s.%s)', oprnamespace::regnamespace, oprname)
+        FROM pg_operator o WHERE o.oid = aggsortop),
+        'PARALLEL = ' || CASE proparallel WHEN 's' THEN 'SAFE' WHEN 'r' THEN 'RESTRICTED' ELSE 'UNSAFE' END)),
+    NULL, NULL
+FROM pg_proc p JOIN pg_aggregate ON aggfnoid = p.oid
+WHERE pronamespace IN (SELECT oid FROM schemas) AND p.oid NOT IN (SELECT objid FROM provided)
+UNION ALL
 SELECT 'table/' || name, relname, 'CREATE TABLE ' || name
     || CASE WHEN relispartition
         THEN format(' PARTITION OF %s %s', inhparent::regclass, pg_get_expr(relpartbound, r.oid))
@@ -87,6 +106,22 @@ UNION ALL
 SELECT 'view/' || name, relname, format('CREATE OR REPLACE VIEW %s AS %s', name, rtrim(pg_get_viewdef(oid), ';')),
     NULL, NULL
 FROM relations WHERE relkind = 'v'
+"""
+# What ALTER DATABASE and ALTER ROLE have set for each role, with those that win last. Only settings that bear on plans
+# or on how values are spelt are taken, since an application's own may hold secrets. This user's search path is known.
+_SETTINGS = """
+SELECT rolname, s.name, format('SELECT pg_catalog.set_config(%L, %L, false)', s.name,
+    replace(substr(pair, strpos(pair, '=') + 1), '"$user"', quote_ident(rolname)))
+FROM pg_roles r LEFT JOIN (
+    pg_db_role_setting CROSS JOIN unnest(setconfig) pair
+    JOIN pg_settings s ON lower(s.name) = lower(split_part(pair, '=', 1)) AND s.context = 'user' AND (
+        s.name ~ '^(enable_|jit|geqo|(min_)?parallel_)|_(cost|collapse_limit)$' OR s.name IN (
+            'work_mem', 'hash_mem_multiplier', 'effective_cache_size', 'max_parallel_workers_per_gather',
+            'constraint_exclusion', 'cursor_tuple_fraction', 'plan_cache_mode', 'recursive_worktable_factor',
+            'search_path', 'TimeZone', 'DateStyle', 'IntervalStyle'))
+) ON setrole IN (0, r.oid) AND setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database()))
+    AND (s.name <> 'search_path' OR setrole <> 0 AND rolname <> session_user)
+WHERE rolcanlogin ORDER BY setrole <> 0, setdatabase <> 0
 """
 _TABLE = """
 SELECT oid::regclass::text, coalesce(pg_partition_root(oid), oid)::regclass::text, reltuples::bigint,
@@ -117,8 +152,8 @@ class Catalog:
     def __init__(self, hello: Message) -> None:
         self._connection = open_connection(hello["database"])
         self.name, self.version = identify(self._connection)
-        ((self._path, self._database),) = run(
-            self._connection, "SELECT current_schemas(false)::text[], current_database()"
+        ((self._path, self._database, self._user),) = run(
+            self._connection, "SELECT current_schemas(false)::text[], current_database(), session_user"
         )
         self._tables: dict[str, int] = {}
 
@@ -128,7 +163,10 @@ class Catalog:
         for resource, word, sql, part_of, oid in self._run(_DEFINITIONS):
             found.append({"resource": resource, "word": word, "sql": sql, "part_of": part_of, "measured": bool(oid)})
             self._tables[resource] = oid
-        return {"definitions": found, "database": self._database}
+        settings: dict[str, dict[str, str]] = {}
+        for role, name, sql in self._run(_SETTINGS):
+            settings.setdefault(role, {}).update({f"setting/{name}": sql} if name else {})
+        return {"definitions": found, "database": self._database, "settings": {**settings, "": settings[self._user]}}
 
     def statistics(self, request: Message) -> Message:
         oid = self._tables[request["resource"]]

@@ -68,7 +68,7 @@ _STEPS = (
     """SELECT format('ALTER TABLE ONLY %s DISABLE TRIGGER %I', tgrelid::regclass, tgname)
     FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid
     WHERE tgenabled <> 'D' AND relkind <> 'v' AND (NOT tgisinternal OR tgfoid >= 16384)""",
-    """SELECT format('ALTER %s %s OWNER TO {role}', type, identity) FROM (
+    """SELECT format('ALTER %s %s OWNER TO {role}', replace(type, 'aggregate', 'routine'), identity) FROM (
         SELECT 1 AS turn, tableoid, oid, nspowner AS owner FROM pg_namespace
         WHERE nspname !~ '^(pg_|information_schema$|{schema}$)'
             AND (pg_has_role(nspowner, 'USAGE') OR NOT has_schema_privilege('{role}', oid, 'CREATE'))
@@ -121,6 +121,12 @@ class Confinement:
     def explain(self, sql: str) -> Any:
         """Return the result of an EXPLAIN in JSON, and undo whatever planning wrote."""
         return self._call(sql, has_result=True)
+
+    def read(self, sql: str) -> Any:
+        """Return the one JSON value that a query gives. The server refuses any write."""
+        with rejecting(self._connection), self._connection.transaction(force_rollback=True):
+            run(self._connection, "SET LOCAL transaction_read_only = on")
+            return self._call(sql, has_result=True)
 
     def install(self, sql: str) -> None:
         """Create an extension or a function with the user's own privileges, and then switch off what it brought."""

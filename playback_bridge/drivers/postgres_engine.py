@@ -6,24 +6,37 @@ import contextlib
 import re
 import secrets
 import signal
+import time
 from collections.abc import Iterator
 
 import psycopg
 
-from .engine import Engine, Forbidden, Message, Rejected
+from .engine import Column, Engine, Explained, Forbidden, Message, Rejected, Row
 from .postgres_confinement import SCHEMA, Confinement, options_against_login_triggers, powerless_role
 from .postgres_connection import identify, open_connection, rejecting, run
+from .postgres_parameters import OF_TYPES, PARAMETER, Refusal, as_valid_syntax, with_types
+from .results import MOST_CHARACTERS, MOST_ROWS, NotReadOnly, TooLarge
 from .rows import make_rows, rows_to_make
-from .statements import mask, quoted
+from .statements import has_parameters, quoted
 
 _PREFIX = "retroscope_playback_"
 _HARMFUL_SETTING = re.compile(
     r"\b(?:ROLE|AUTHORIZATION|TRANSACTION|ALL|\w*_timeout|transaction_\w+|client_\w+)\b", re.I
 )
-_PARAMETER = re.compile(r"(?<![\w$])\$\d")
 _SAMPLED_ROWS_PER_TARGET = 300
 _STAGED = f"{SCHEMA}.made_up"
 _TYPES = "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute WHERE attrelid = %s::regclass"
+_TYPE_NAMES = "SELECT format_type(kind, modifier) FROM unnest(%s::oid[], %s::int[]) AS t(kind, modifier)"
+# Each row as the text of a record. A null stands for those past the limit, so that the server need not hold them.
+_ROWS = f"""
+SELECT json_agg(CASE WHEN so_far <= {MOST_CHARACTERS} THEN line END) FROM (
+    SELECT line, sum(length(line)) OVER (ROWS UNBOUNDED PRECEDING) AS so_far
+    FROM (SELECT ROW(result.*)::text AS line FROM ({{}}\n) result LIMIT {MOST_ROWS + 1}) lines
+) counted
+"""
+_FIELD = re.compile(r"""[(,](?:"((?:[^"]|"")*)"|([^,)]+))?""")
+_BOUND_SPILLS = "SELECT set_config('temp_file_limit', '8GB', false) WHERE current_setting('is_superuser')::bool"
+_READ_ONLY = "25006"
 
 
 def normalise(node: Message, depth: int = 0) -> Iterator[str]:
@@ -38,7 +51,15 @@ def normalise(node: Message, depth: int = 0) -> Iterator[str]:
         yield from normalise(child, depth + 1)
 
 
+def _cells(record: str) -> Row:
+    """In the text of a record, quotes and backslashes are doubled, and NULL is nothing."""
+    fields = (field.groups() for field in _FIELD.finditer(record))
+    return [bare if inside is None else re.sub(r'(["\\])\1', r"\1", inside) for inside, bare in fields]
+
+
 class PostgreSQL(Engine):
+    parameter = PARAMETER
+
     def __init__(self, hello: Message) -> None:
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # psycopg then cancels, and `close` runs
         self._dsn, self._snapshot = hello["database"], hello["snapshot"]
@@ -67,6 +88,7 @@ class PostgreSQL(Engine):
         options = options_against_login_triggers(self._owner, self._snapshot)
         self._connection = open_connection(self._dsn, dbname=self._database, more_options=options)
         run(self._connection, "SET check_function_bodies = off; SET synchronous_commit = off")
+        run(self._connection, _BOUND_SPILLS)
         self._confined = Confinement(self._connection)
 
     def load(self, request: Message) -> Message:
@@ -98,21 +120,48 @@ class PostgreSQL(Engine):
         run(self._connection, f"SET default_statistics_target = {min(max(target, 100), 10_000)}")
         run(self._connection, f"VACUUM (FREEZE, ANALYZE) {table}")
 
-    def explain(self, sql: str) -> tuple[list[str] | None, float]:
-        generic = "$" in sql and _PARAMETER.search(mask(sql))
-        if generic and self._connection.info.server_version < 160_000:
-            self.parse(sql)
-            return None, 0
-        options = "FORMAT JSON, SUMMARY" + (", GENERIC_PLAN" if generic else "")
-        plans = self._confined.explain(self._one(f"EXPLAIN ({options})\n{sql}"))
-        plans = [plan for plan in plans if isinstance(plan, dict)]  # a rule can add statements, or take them away
-        return [line for plan in plans for line in normalise(plan["Plan"])], sum(p["Planning Time"] for p in plans)
+    def explain(self, sql: str) -> Explained:
+        if not has_parameters(sql, PARAMETER):
+            return self._explain(sql, "")
+        sql = as_valid_syntax(sql)
+        try:
+            return self._explain_generic(sql)
+        except Rejected as rejected:
+            error = rejected.answer["error"]
+            if not error.startswith(OF_TYPES) and 'syntax error at or near "$' not in error:
+                raise
+            if typed := with_types(sql, self._refusal):
+                return self._explain_generic(typed)
+            rejected.answer["doubt"] = "the types of its parameters were not recorded, and could not be inferred"
+            raise
+
+    def describe(self, sql: str) -> list[Column]:
+        self.parse(sql)
+        with rejecting(self._connection):
+            result = self._connection.pgconn.describe_prepared(b"")
+        places = range(result.nfields)
+        kinds = run(self._connection, _TYPE_NAMES, [*map(result.ftype, places)], [*map(result.fmod, places)])
+        return [((result.fname(at) or b"").decode(), kinds[at][0]) for at in places]
+
+    def fetch(self, query: str, width: int) -> tuple[list[Row], float]:
+        started_ns = time.perf_counter_ns()
+        try:
+            records = self._confined.read(self._one(_ROWS.format(query))) or []
+        except Rejected as rejected:
+            if rejected.answer["error"].startswith(_READ_ONLY):
+                raise NotReadOnly from None
+            raise
+        elapsed_ms = (time.perf_counter_ns() - started_ns) / 1e6
+        if len(records) > MOST_ROWS or None in records:
+            raise TooLarge
+        return [_cells(record)[:width] for record in records], elapsed_ms
+
+    def execute(self, sql: str) -> None:
+        self.define(sql)
 
     def parse(self, sql: str) -> None:
         with rejecting(self._connection):
-            result = self._connection.pgconn.prepare(b"", sql.encode())
-            if result.status != psycopg.pq.ExecStatus.COMMAND_OK:
-                raise psycopg.errors.error_from_result(result)
+            self._prepare(sql, [])
 
     def set(self, sql: str) -> None:
         if _HARMFUL_SETTING.search(sql):
@@ -135,6 +184,35 @@ class PostgreSQL(Engine):
         if not self._owner.broken:
             self._drop()
         self._owner.close()
+
+    def _explain(self, sql: str, options: str) -> Explained:
+        plans = self._confined.explain(self._one(f"EXPLAIN (FORMAT JSON, SUMMARY{options})\n{sql}"))
+        plans = [plan for plan in plans if isinstance(plan, dict)]  # a rule can add statements, or take them away
+        lines = [line for plan in plans for line in normalise(plan["Plan"])]
+        elapsed_ms, cost = sum(p["Planning Time"] for p in plans), sum(p["Plan"]["Total Cost"] for p in plans)
+        return Explained(lines, elapsed_ms, cost, self.describe(sql))
+
+    def _explain_generic(self, sql: str) -> Explained:
+        # A refusal must not abort the job's transaction, since other types may be tried.
+        with rejecting(self._connection), self._connection.transaction():
+            if self._connection.info.server_version < 160_000:
+                return Explained(None, 0, columns=self.describe(sql))
+            return self._explain(sql, ", GENERIC_PLAN")
+
+    def _prepare(self, sql: str, types: list[int]) -> None:
+        result = self._connection.pgconn.prepare(b"", sql.encode(), types)
+        if result.status != psycopg.pq.ExecStatus.COMMAND_OK:
+            raise psycopg.errors.error_from_result(result)
+
+    def _refusal(self, sql: str, types: list[int]) -> Refusal | None:
+        with rejecting(self._connection):
+            try:
+                with self._connection.transaction():
+                    self._prepare(sql, types)
+            except (psycopg.ProgrammingError, psycopg.DataError, psycopg.NotSupportedError) as error:
+                position = error.diag.statement_position
+                return Refusal(error.diag.message_primary or "", int(position) - 1 if position else None)
+        return None
 
     def _one(self, sql: str) -> str:
         if ";" in sql:

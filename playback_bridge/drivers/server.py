@@ -13,6 +13,7 @@ import threading
 import time
 
 from .engine import Rejected
+from .results import run_job
 
 _GRACE_S = 20
 
@@ -30,7 +31,9 @@ def serve(engine_name: str) -> None:
                     role = "catalog" if request.get("record") else "engine"
                     party = importlib.import_module(f"{__package__}.{engine_name}_{role}").connect(request)
                     stack.callback(party.close)
-                    answer = {"protocol": 1, "name": party.name, "version": party.version}
+                    answer = {"protocol": 1, "name": party.name, "version": party.version, "runs": True}
+                elif request["op"] == "run":
+                    answer = run_job(party, request["script"])
                 else:
                     answer = getattr(party, request["op"])(request)
             except Rejected as rejected:

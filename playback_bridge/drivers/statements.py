@@ -27,11 +27,24 @@ _SELECT_INTO = _pattern(rf"(?:SELECT|WITH\b.*?\bSELECT)\b.*?\b(INTO ({_LIFETIME}
 _COPY = _pattern(r"COPY\s*\(([^)]*)\)")
 _DEFINITION = _pattern(
     rf"(?:CREATE|ALTER|DROP) (?:OR REPLACE )?{_LIFETIME}(?:(?:UNIQUE|RECURSIVE|MATERIALIZED) )?"
-    r"(?:TABLE|VIEW|INDEX|SCHEMA|TYPE|DOMAIN|SEQUENCE|FUNCTION|MACRO)\b( CONCURRENTLY\b)?"
+    r"(?:TABLE|VIEW|INDEX|SCHEMA|TYPE|DOMAIN|SEQUENCE|FUNCTION|AGGREGATE|MACRO)\b( CONCURRENTLY\b)?"
 )
 _SETTING = _pattern(r"(?:SET|RESET|USE)\b")
 _TRANSACTION = _pattern(r"(?:BEGIN|START|COMMIT|END|ROLLBACK|ABORT|SAVEPOINT|RELEASE)\b")
 _OPEN_BODY = _pattern(r"\s*CREATE\b.*\bBEGIN ATOMIC\b(?!.*;\s*END\s*$)")
+_WRITE = _pattern(r"\b(?:INSERT (?:OR \w+ )?INTO|DELETE FROM|MERGE INTO|UPDATE\b[^;]*?\bSET)\b")
+_NAME = r"(?:IF (?:NOT )?EXISTS )?(?:ONLY )?(?:(?:pg_)?temp\.)?(\w+|'+)(?![\w.'])"
+_CREATE_TEMPORARY = _pattern(rf"CREATE (?:OR REPLACE )?(?:GLOBAL |LOCAL )?TEMP(?:ORARY)? (?:TABLE|VIEW) {_NAME}")
+_INTO_TEMPORARY = _pattern(rf"(?:SELECT|WITH)\b.*?\bINTO (?:GLOBAL |LOCAL )?TEMP(?:ORARY)? (?:TABLE )?{_NAME}")
+_CHANGE = _pattern(
+    r"(?:(?:WITH\b.*?\b)?(?:INSERT INTO|UPDATE|DELETE FROM|MERGE INTO)|(?:ALTER|DROP) (?:TABLE|VIEW)"
+    rf"|TRUNCATE(?: TABLE)?|ANALY[SZ]E|CREATE (?:UNIQUE )?INDEX\b.*?\bON) {_NAME}"
+)
+
+
+class Target(NamedTuple):
+    name: str
+    is_created: bool
 
 
 class Step(NamedTuple):
@@ -83,7 +96,29 @@ def outermost(masked: str) -> str:
     return "".join(parts)
 
 
+def has_parameters(sql: str, parameter: re.Pattern[str]) -> bool:
+    return bool(parameter.search(sql) and parameter.search(mask(sql)))
+
+
+def only_reads(query: str) -> bool:
+    return not (_WRITE.search(query) and _WRITE.search(mask(query)))
+
+
+def temporary_target(sql: str, masked: str) -> Target | None:
+    """Return the temporary table or view that a statement creates, or the one that it changes if that is temporary."""
+    outer = outermost(masked)
+    created = _CREATE_TEMPORARY.match(outer) or _INTO_TEMPORARY.match(outer)
+    found = created or _CHANGE.match(outer)
+    return Target(sql[slice(*found.span(1))].strip('"').lower(), bool(created)) if found else None
+
+
 def steps(script: str) -> Iterator[Step]:
+    for sql, masked in split(script):
+        yield from steps_of(sql, masked)
+
+
+def split(script: str) -> Iterator[tuple[str, str]]:
+    """Give each statement, and its mask."""
     masked, start = mask(script) + ";", 0
     for semicolon in re.finditer(";", masked):
         piece = masked[start : semicolon.start()]
@@ -91,11 +126,11 @@ def steps(script: str) -> Iterator[Step]:
             continue
         if bare := piece.strip():
             first = start + len(piece) - len(piece.lstrip())
-            yield from _steps_of(script[first : first + len(bare)], bare)
+            yield script[first : first + len(bare)], bare
         start = semicolon.end()
 
 
-def _steps_of(sql: str, masked: str) -> list[Step]:
+def steps_of(sql: str, masked: str) -> list[Step]:
     if _QUERY.match(masked):
         if "into" in masked.lower() and (into := _SELECT_INTO.match(outermost(masked))):
             query = sql[: into.start(1)] + sql[into.end(1) :]
@@ -103,7 +138,7 @@ def _steps_of(sql: str, masked: str) -> list[Step]:
             return [Step("explain", query), Step("create_empty", query, head)]
         return [Step("explain", sql)]
     if explain := _EXPLAIN.match(masked):
-        inner = _steps_of(sql[explain.end() :], masked[explain.end() :])
+        inner = steps_of(sql[explain.end() :], masked[explain.end() :])
         return [step for step in inner if step.action == "explain"] or [Step("skip", sql)]
     outer = outermost(masked)
     if (create := _CREATE_AS.match(outer)) and _QUERY.match(create[2]):

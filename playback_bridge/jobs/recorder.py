@@ -8,7 +8,7 @@ import functools
 import itertools
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +39,7 @@ class _Answer(msgspec.Struct):
     definitions: list[Definition] = []
     statistics: dict[str, Any] = {}
     database: str | None = None  # its name in a server's log
+    settings: dict[str, dict[str, str]] = {}  # resources by role, and under "" those for an owner that is no role
     error: str = ""
 
 
@@ -49,10 +50,11 @@ class _ReaderLost(PlaybackError):
 class Catalog:
     """Finds a script's inputs by the words in it. That takes in too much at times, but needs no dialect's grammar."""
 
-    def __init__(self, definitions: Iterable[Definition], database: str | None = None) -> None:
-        self.database = database
+    def __init__(self, answer: _Answer) -> None:
+        self.database, self._settings = answer.database, answer.settings
+        definitions = [msgspec.structs.replace(one, sql=hide_in_sql(one.sql)) for one in answer.definitions]
         self.definitions = {one.resource: one for one in sorted(definitions, key=lambda one: one.resource)}
-        self.digest = digest(msgspec.json.encode(self.definitions).decode())
+        self._digest = digest(msgspec.json.encode(self.definitions).decode())
         self._always = [name for name, one in self.definitions.items() if one.word is None]
         self._by_word: dict[str, list[str]] = {}
         for name, one in self.definitions.items():
@@ -63,6 +65,14 @@ class Catalog:
         for name, one in self.definitions.items():
             if one.part_of in self._needs:
                 self._needs[one.part_of].append(name)
+
+    def settings(self, owner: str) -> dict[str, str]:
+        return self._settings.get(owner, self._settings.get("", {}))
+
+    def digest(self, owner: str) -> str:
+        """Jobs share a scratch database only if they share their settings too."""
+        settings = sorted(self.settings(owner).values())
+        return digest(repr((self._digest, settings))) if settings else self._digest
 
     def inputs(self, script: str) -> list[str]:
         found, waiting = set(), self._always + self._named(script)
@@ -94,8 +104,16 @@ def record(
     repository = Repository(folder, create=True)
     contents = {digest(text): text for texts in inputs.values() for text in texts.values()}
     resources = {name: {resource: digest(text) for resource, text in texts.items()} for name, texts in inputs.items()}
+
+    def case_of(job: Job) -> Case:
+        own = dict(pair for name in catalog.inputs(job.script) for pair in resources[name].items())
+        for name, sql in catalog.settings(job.owner).items():
+            own[name] = digest(sql)
+            contents[own[name]] = sql
+        return Case(job, catalog.digest(job.owner), own)
+
     cases = (
-        Case(job, catalog.digest, dict(pair for name in catalog.inputs(job.script) for pair in resources[name].items()))
+        case_of(job)
         for job in jobs()
         if job.id in ids  # a log that is still being written may have grown
         and all(name in inputs for name in catalog.inputs(job.script))
@@ -138,10 +156,7 @@ def _read_inputs(
 
 
 def _read_catalog(channel: Channel) -> Catalog:
-    answer = _ask(channel, op="definitions")
-    return Catalog(
-        (msgspec.structs.replace(one, sql=hide_in_sql(one.sql)) for one in answer.definitions), answer.database
-    )
+    return Catalog(_ask(channel, op="definitions"))
 
 
 def _read_texts(channel: Channel, definition: Definition) -> dict[str, str]:

@@ -11,7 +11,9 @@ from typing import Annotated, Any
 import msgspec
 
 from playback_bridge.jobs.records import LONGEST_CHARACTERS, convert, read_records
-from playback_bridge.jobs.server_logs import is_server_log, logged_jobs
+from playback_bridge.jobs.server_logs import is_server_log, logged_statements
+from playback_bridge.jobs.sessions import Sessions
+from playback_bridge.jobs.templates import template
 from playback_bridge.model import Job, PlaybackError, digest
 from playback_bridge.passwords import hide_in_sql
 from retrolog.urls import has_login
@@ -33,15 +35,40 @@ class _Entry(msgspec.Struct):
     id: Name | int | None = None
 
 
-def read_jobs(paths: Sequence[Path], defaults: dict[str, Any], options: LogOptions = _WHOLE_LOG) -> Iterator[Job]:
+class _Log:
+    """Makes jobs of an engine's own log: for each day and owner, one of all statements that differ only in literals."""
+
+    def __init__(self, defaults: dict[str, Any]) -> None:
+        self._defaults, self._sessions = defaults, Sessions()
+        self._seen: set[tuple[str, str]] = set()
+
+    def take(self, place: str, fields: dict[str, Any]) -> Iterator[Job]:
+        if "query" not in fields:
+            self._sessions.end(fields["session"])
+            return
+        script = self._sessions.standalone(place, fields["session"], fields["query"])
+        if shape := template(hide_in_sql(script)):  # a driver tests its connection with an empty statement
+            job = _job(place, self._defaults | fields | {"query": script}, shape)
+            if (job.id, job.date) not in self._seen:
+                self._seen.add((job.id, job.date))
+                yield job
+
+
+def read_jobs(
+    paths: Sequence[Path], defaults: dict[str, Any], options: LogOptions = _WHOLE_LOG, *, keep_parameters: bool = False
+) -> Iterator[Job]:
     """`defaults` has the owner, environment, priority and time of a job that does not give its own."""
     files: dict[str, Path] = {}
+    log = _Log(defaults)  # one for all files, since a session outlasts a rotation
     for path in paths:
         if not (path.is_file() or path.is_dir()):  # a pipe could not be read twice
             raise PlaybackError(f"there is no file or folder {path}")
         if not path.is_dir() and path.suffix.lower() != ".sql":
-            rows = logged_jobs(path, options) if is_server_log(path, options) else _rows(path)
-            yield from (_job(place, defaults | fields) for place, fields in rows)
+            if is_server_log(path, options):
+                for place, fields in logged_statements(path, options, keep_parameters=keep_parameters):
+                    yield from log.take(place, fields)
+            else:
+                yield from _from_rows(path, defaults, log)
             continue
         for file in sorted(path.rglob("*.[sS][qQ][lL]")) if path.is_dir() else [path]:
             # A job keeps its id wherever its folder is checked out.
@@ -74,17 +101,18 @@ def _from_file(path: Path, defaults: dict[str, Any]) -> Job:
     return _job(str(path), fields)
 
 
-def _rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+def _from_rows(path: Path, defaults: dict[str, Any], log: _Log) -> Iterator[Job]:
     for place, record in read_records(path, ["query", "message"]):
         fields = {_ALIASES.get(field, field): value for field, value in record.items()}
-        if "log_level" in record:  # DuckDB's duckdb_logs
-            if record.get("type") != "QueryLog" or "message" not in record:
-                continue
-            fields["query"] = record["message"]
-        yield place, fields
+        if "log_level" not in record:
+            yield _job(place, defaults | fields)
+        elif record.get("type") == "QueryLog" and "message" in record:  # DuckDB's duckdb_logs
+            session = f"{path}:{record.get('connection_id')}"
+            yield from log.take(place, fields | {"query": str(record["message"]), "session": session})
 
 
-def _job(place: str, fields: dict[str, Any]) -> Job:
+def _job(place: str, fields: dict[str, Any], shape: str = "") -> Job:
+    """A job without an id is named after its `shape`, or else its whole script."""
     entry = convert(place, fields, _Entry)
     try:
         # PostgreSQL ends a time with the short name of a zone, which is ambiguous.
@@ -99,5 +127,9 @@ def _job(place: str, fields: dict[str, Any]) -> Job:
     if any(has_login(str(name)) for name in (entry.id, entry.owner, entry.environment)):
         raise PlaybackError(f"{place}: a job's id, owner or environment cannot be a URL with a password")
     script = hide_in_sql(entry.query)
-    name = f"q-{digest(repr((entry.owner, entry.environment, script)), 16)}" if entry.id is None else str(entry.id)
+    name = (
+        f"q-{digest(repr((entry.owner, entry.environment, shape or script)), 16)}"
+        if entry.id is None
+        else str(entry.id)
+    )
     return Job(name, str(date), entry.owner, entry.environment, entry.priority, script)

@@ -32,6 +32,7 @@ class Greeting(msgspec.Struct):
     protocol: int = 0
     name: str = ""
     version: str = ""
+    runs: bool = False
     error: str = ""
 
 

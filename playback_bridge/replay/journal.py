@@ -33,6 +33,7 @@ class RunHeader(msgspec.Struct):
     first: datetime.date
     last: datetime.date
     snapshot: str | None
+    compares_results: bool = False
     jobs: int = 0
     of_other_engines: int = 0
     finished: bool = False

@@ -98,6 +98,8 @@ def probe_candidates(setup: ReplaySettings) -> dict[str, str]:
     for candidate in setup.candidates:
         with contextlib.closing(Channel(candidate)) as channel:
             greeting = channel.greet(snapshot=setup.snapshot, timeout_s=setup.timeout_s)
+        if setup.compare_results and not greeting.runs:
+            raise PlaybackError(f"{candidate.label} cannot run jobs, which --compare-results needs")
         own = greeting.name[:100] or "candidate"
         names = itertools.chain([own], (f"{own}-{number}" for number in itertools.count(2)))
         versions[candidate.name or next(name for name in names if name not in (*versions, *given))] = greeting.version
@@ -110,7 +112,7 @@ def _begin_or_resume(
     chosen = selection.repository.folder.resolve(), selection.first, selection.last, selection.environment
     # A URL is left out, since it may hold a password. The server's version stands for it.
     targets = [redact(candidate.target) for candidate in setup.candidates if candidate.kind != "postgres"]
-    identity = digest(repr((chosen, versions, targets, setup.snapshot, setup.timeout_s)))
+    identity = digest(repr((chosen, versions, targets, setup.snapshot, setup.timeout_s, setup.compare_results)))
     if journal.header and not journal.header.finished and not restart:
         if journal.header.identity != identity:
             raise PlaybackError(
@@ -120,7 +122,7 @@ def _begin_or_resume(
         return journal.header
     last = selection.last or today()
     first = selection.first or datetime.date.fromordinal(max(last.toordinal() - DEFAULT_DAYS + 1, 1))
-    header = RunHeader(identity, versions, first, last, setup.snapshot)
+    header = RunHeader(identity, versions, first, last, setup.snapshot, setup.compare_results)
     engines = {candidate.engine for candidate in setup.candidates if candidate.engine}
     journal.begin(header, selection.repository, engines, selection.environment)
     discard_report(journal.folder)  # so that an earlier run's report cannot pass for this one's

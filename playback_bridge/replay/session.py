@@ -5,13 +5,15 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Mapping
+from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
-from playback_bridge.model import Case, Outcome, PlaybackError, mentions
+from playback_bridge.model import Case, Outcome, PlaybackError, Status, mentions
 from playback_bridge.replay.candidates import Candidate
 from playback_bridge.replay.channel import Channel, ProcessLost
+from playback_bridge.replay.comparison import Result
 
 _TRIES = 3
 _RECOVERY_S = 30
@@ -22,6 +24,20 @@ class ReplaySettings(msgspec.Struct, frozen=True):
     candidates: tuple[Candidate, ...]
     snapshot: str | None
     timeout_s: float
+    compare_results: bool = False
+
+
+class Answer(msgspec.Struct):
+    """What came of running a job. It has no results if the job writes, or has no query."""
+
+    status: Status = "ok"
+    error: str = ""
+    results: list[Result] = []
+    run_ms: float | None = None
+    doubt: str = ""
+
+
+T = TypeVar("T", Outcome, Answer)
 
 
 class _Loaded(msgspec.Struct):
@@ -43,22 +59,16 @@ class Session:
 
     def compile(self, case: Case, contents: Mapping[str, str]) -> Outcome:
         """Raise `PlaybackError` only if the candidate cannot be used at all."""
-        for _ in range(_TRIES):
-            channel = self._channel or self._start()
-            try:
-                self._load(channel, case, contents)
-                request = {"op": "compile", "job": case.job.id, "script": case.job.script}
-                outcome = channel.ask(request, Outcome, self._setup.timeout_s)
-            except ProcessLost as lost:
-                self.close()
-                outcome = lost.outcome
-                if lost.worth_retrying:
-                    continue
-                break
-            if outcome.status == "crash":
-                self.close()
-            return self._annotated(case, outcome)
-        return outcome
+        try:
+            return self._annotated(case, self._ask("compile", case, contents, Outcome))
+        except ProcessLost as lost:
+            return lost.outcome
+
+    def run(self, case: Case, contents: Mapping[str, str]) -> Answer:
+        try:
+            return self._ask("run", case, contents, Answer)
+        except ProcessLost as lost:
+            return Answer(lost.outcome.status, lost.outcome.error)
 
     def kill(self) -> None:
         if channel := self._channel:
@@ -68,6 +78,20 @@ class Session:
         if self._channel:
             self._channel.close()
         self._channel = self._catalog = None
+
+    def _ask(self, op: str, case: Case, contents: Mapping[str, str], kind: type[T], tries: int = _TRIES) -> T:
+        channel = self._channel or self._start()
+        try:
+            self._load(channel, case, contents)
+            answer = channel.ask({"op": op, "job": case.job.id, "script": case.job.script}, kind, self._setup.timeout_s)
+        except ProcessLost as lost:
+            self.close()
+            if lost.worth_retrying and tries > 1:
+                return self._ask(op, case, contents, kind, tries - 1)
+            raise
+        if answer.status == "crash":
+            self.close()
+        return answer
 
     def _start(self) -> Channel:
         give_up = time.monotonic() + _RECOVERY_S

@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from playback_bridge.model import Case, Outcome
+from playback_bridge.replay.results import with_results
 from playback_bridge.replay.session import ReplaySettings, Session
 
 _TURN_S = 0.25
@@ -45,7 +46,10 @@ def replay(task: Task) -> list[list[Outcome]]:
     with _crew(task) as crew:
         until = time.monotonic() + _TURN_S
         for case in task.cases:
-            results.append(_compile(crew, case, task.contents))
+            outcomes = _compile(crew, case, task.contents)
+            if task.setup.compare_results:
+                outcomes = with_results(crew, case, task.contents, outcomes, task.setup.timeout_s)
+            results.append(outcomes)
             if time.monotonic() > until:
                 break
     return results

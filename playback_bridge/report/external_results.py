@@ -12,7 +12,7 @@ from playback_bridge.jobs.records import convert, read_records
 from playback_bridge.jobs.sources import Name
 from playback_bridge.model import Outcome, PlaybackError, Status
 from playback_bridge.report.fingerprints import plan_hash, stack_hash
-from playback_bridge.report.publisher import MOST_CANDIDATES, Result, ResultPublisher
+from playback_bridge.report.publisher import MOST_CANDIDATES, Result, ResultPublisher, first_line
 
 
 class _Row(msgspec.Struct):
@@ -21,6 +21,9 @@ class _Row(msgspec.Struct):
     status: Status
     plan_hash: Name | int | None = None
     stack_hash: Name | int | None = None
+    columns_hash: Name | int | None = None
+    results_hash: Name | int | None = None
+    approximate: bool | None = None
     compile_ms: float | None = None
     owner: Name | None = None
     plan: str = ""
@@ -63,4 +66,6 @@ def _results(path: Path) -> Iterator[Result]:
         outcome = Outcome(row.status, row.plan, error=row.error, stack=row.stack)
         plan = str(row.plan_hash) if row.plan_hash is not None else plan_hash(outcome) if row.plan else None
         stack = str(row.stack_hash) if row.stack_hash is not None else stack_hash(outcome)
-        yield Result(row.candidate, str(row.job), row.status, plan, row.compile_ms, stack, row.owner)
+        hashes = (None if given is None else str(given) for given in (row.columns_hash, row.results_hash))
+        more = first_line(row.error), row.approximate, *hashes
+        yield Result(row.candidate, str(row.job), row.status, plan, row.compile_ms, stack, row.owner, *more)

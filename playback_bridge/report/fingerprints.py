@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import re
 
-from playback_bridge.model import Outcome, digest
+from playback_bridge.model import HASH_LENGTH, Outcome, digest
 
-_HASH_LENGTH = 12
 _FRAMES = 12
 _INCIDENTAL = (
     # Quoted text is mostly the job's own names. But a function's signature tells faults apart, as does a keyword.
@@ -32,8 +31,12 @@ def stack_hash(outcome: Outcome) -> str | None:
         return None
     frames = [line for line in outcome.stack.splitlines() if line.strip()][:_FRAMES]
     lines = [outcome.status, outcome.error.strip().partition("\n")[0], *frames]
-    return digest("\n".join(normalise(line[:2000]) for line in lines), _HASH_LENGTH)
+    return digest("\n".join(normalise(line[:2000]) for line in lines), HASH_LENGTH)
+
+
+def columns_hash(outcome: Outcome) -> str | None:
+    return digest(repr(outcome.columns), HASH_LENGTH) if outcome.columns else None
 
 
 def plan_hash(outcome: Outcome) -> str | None:
-    return digest(outcome.plan, _HASH_LENGTH) if outcome.status == "ok" else None
+    return digest(outcome.plan, HASH_LENGTH) if outcome.status == "ok" else None

@@ -8,10 +8,12 @@ import msgspec
 
 import retrolog
 from playback_bridge.model import Job, Outcome, PlaybackError
-from playback_bridge.report.fingerprints import plan_hash, stack_hash
+from playback_bridge.passwords import hide_in_prose
+from playback_bridge.report.fingerprints import columns_hash, plan_hash, stack_hash
 
 LOG = "playback"
 MOST_CANDIDATES = 64
+_LONGEST_ERROR = 200
 _FLUSH_EVERY = 10_000
 _FLUSH_TIMEOUT_S = 30
 
@@ -24,11 +26,31 @@ class Result(msgspec.Struct):
     compile_ms: float | None
     stack_hash: str | None
     owner: str | None
+    error: str | None = None
+    approximate: bool | None = None
+    columns_hash: str | None = None
+    results_hash: str | None = None
+
+
+def first_line(error: str) -> str | None:
+    """Later lines quote the job."""
+    return hide_in_prose(error).strip().partition("\n")[0][:_LONGEST_ERROR] or None
 
 
 def as_result(candidate: str, job: Job, outcome: Outcome) -> Result:
-    hashes = plan_hash(outcome), stack_hash(outcome)
-    return Result(candidate, job.id, outcome.status, hashes[0], outcome.compile_ms, hashes[1], job.owner)
+    return Result(
+        candidate,
+        job.id,
+        outcome.status,
+        plan_hash(outcome),
+        outcome.compile_ms,
+        stack_hash(outcome),
+        job.owner,
+        first_line(outcome.error),
+        outcome.approximate if outcome.status == "ok" else None,
+        columns_hash(outcome),
+        outcome.results_hash or None,
+    )
 
 
 class ResultPublisher:
@@ -54,15 +76,9 @@ class ResultPublisher:
     def publish(self, result: Result) -> None:
         node = self.join(result.candidate)
         self._statuses[result.candidate][result.status] += 1
-        log = node.log(LOG)
-        log.update(
-            key=result.job,
-            status=result.status,
-            plan_hash=result.plan_hash,
-            compile_ms=result.compile_ms,
-            stack_hash=result.stack_hash,
-            owner=result.owner,
-        )
+        values = msgspec.structs.asdict(result)
+        del values["candidate"], values["job"]
+        node.log(LOG).update(values, key=result.job)
         self._unflushed += 1
         # The client would sooner drop events than wait, but here waiting is the lesser harm, unless it is in vain.
         if self._unflushed >= _FLUSH_EVERY and self._keeping_up:

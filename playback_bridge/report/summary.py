@@ -39,6 +39,21 @@ class Bucket(msgspec.Struct):
     owners: dict[str, int] = {}
 
 
+class Measures(msgspec.Struct, omit_defaults=True):
+    """Of a job whose plan changed: the baseline's figure, and the candidate's."""
+
+    cost: tuple[float, float] | None = None
+    run_ms: tuple[float, float] | None = None
+
+
+class Doubt(msgspec.Struct):
+    """The jobs that could not be compared for one cause."""
+
+    cause: str
+    jobs: list[str] = []
+    differences: dict[str, str] = {}  # by job, where rows differed
+
+
 class Finding(msgspec.Struct):
     """The jobs of which a validator said the same."""
 
@@ -49,6 +64,7 @@ class Finding(msgspec.Struct):
     priority: int
     jobs: list[str] = []
     owners: dict[str, int] = {}
+    measures: dict[str, Measures] = {}
 
 
 class Report(msgspec.Struct, kw_only=True):
@@ -59,11 +75,13 @@ class Report(msgspec.Struct, kw_only=True):
     snapshot: str | None
     jobs: int
     jobs_replayed: int = 0
+    results_compared: int | None = None  # how many jobs, under --compare-results
     recordings_of_other_engines: int
     candidates: list[Summary]
     flagged: dict[str, int] = {}  # how many jobs, by validator
     disagreements: list[str] = []
     unchecked: list[str] = []
+    doubts: list[Doubt] = []
     failures: list[Bucket] = []
     findings: list[Finding] = []
 
@@ -75,6 +93,8 @@ def build_report(
     fail_on: Collection[str],
 ) -> Report:
     """The first candidate is the baseline. Alone, it is compared with itself."""
+    if "results" in fail_on and not header.compares_results:
+        raise PlaybackError("--fail-on results needs a run with --compare-results")
     summaries = [Summary(*candidate) for candidate in header.candidates.items()]
     report = Report(
         first_date=header.first,
@@ -87,14 +107,21 @@ def build_report(
     )
     timings = [array.array("f") for _ in summaries]
     buckets: dict[str, Bucket] = {}
+    doubts: dict[str, Doubt] = {}
+    compared = 0
     findings: dict[tuple[str, str, str, bool], Finding] = {}
     for job, outcomes in results:
         report.jobs_replayed += 1
         statuses = {outcome.status for outcome in outcomes}
         if len(statuses) > 1:
             report.disagreements.append(job.id)
-        if outcomes[0].status != "ok" and any(outcome.status != "ok" for outcome in outcomes[1:] or outcomes):
+        if cause := _why_unchecked(outcomes):
             report.unchecked.append(job.id)
+            doubt = doubts.setdefault(cause, Doubt(cause))
+            doubt.jobs.append(job.id)
+            if difference := next((one.difference for one in outcomes if one.doubt and one.difference), ""):
+                doubt.differences[job.id] = difference
+        compared += len(outcomes) > 1 and all(outcome.results_hash for outcome in outcomes)
         flagged = set()
         for at, (summary, outcome) in enumerate(zip(summaries, outcomes, strict=True)):
             _count(summary, timings[at], outcome)
@@ -110,11 +137,15 @@ def build_report(
                     finding = findings.setdefault(said, Finding(*said, job.priority))
                     finding.priority = max(finding.priority, job.priority)
                     _add_job(finding, job)
+                    if name == "plan":
+                        finding.measures[job.id] = _measures(outcomes[0], outcome)
                     flagged.add(name)
         for name in flagged:
             report.flagged[name] += 1
     for summary, timing in zip(summaries, timings, strict=True):
         summary.compile_ms = _quantiles(sorted(timing))
+    report.results_compared = compared if header.compares_results else None
+    report.doubts = sorted(doubts.values(), key=lambda doubt: (not doubt.differences, -len(doubt.jobs)))
     report.failures = sorted(buckets.values(), key=lambda bucket: (not bucket.regression, -len(bucket.jobs)))
     report.findings = sorted(findings.values(), key=lambda one: (-one.priority, -len(one.jobs), len(one.message)))
     if any(report.flagged[name] for name in fail_on or validators):
@@ -122,6 +153,22 @@ def build_report(
     elif report.unchecked or report.jobs_replayed < report.jobs:
         report.verdict = "incomplete"
     return report
+
+
+def _why_unchecked(outcomes: list[Outcome]) -> str:
+    baseline = outcomes[0]
+    if baseline.status == "ok":
+        return next((outcome.doubt for outcome in outcomes if outcome.status == "ok" and outcome.doubt), "")
+    if any(outcome.status != "ok" for outcome in outcomes[1:] or outcomes):
+        return baseline.doubt or "the baseline fails too"
+    return ""
+
+
+def _measures(baseline: Outcome, candidate: Outcome) -> Measures:
+    def pair(before: float | None, after: float | None) -> tuple[float, float] | None:
+        return None if before is None or after is None else (round(before, 3), round(after, 3))
+
+    return Measures(pair(baseline.cost, candidate.cost), pair(baseline.run_ms, candidate.run_ms))
 
 
 def _ask(name: str, validator: Validator, job: Job, baseline: Outcome, candidate: Outcome) -> str | None:

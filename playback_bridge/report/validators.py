@@ -29,6 +29,17 @@ def compiles(job: Job, baseline: Outcome, candidate: Outcome) -> str | None:
     return f"{candidate.status} {stack_hash(candidate)}" if alone or worse else None
 
 
+def columns(job: Job, baseline: Outcome, candidate: Outcome) -> str | None:
+    """A candidate of one's own need not give columns."""
+    if baseline.columns and candidate.columns and baseline.columns != candidate.columns:
+        return _diff("\n".join(baseline.columns), "\n".join(candidate.columns))
+    return None
+
+
+def results(job: Job, baseline: Outcome, candidate: Outcome) -> str | None:
+    return None if candidate.doubt else candidate.difference or None
+
+
 def plan(job: Job, baseline: Outcome, candidate: Outcome) -> str | None:
     if baseline.status == candidate.status == "ok" and baseline.plan != candidate.plan:
         return _diff(baseline.plan, candidate.plan)
@@ -73,7 +84,7 @@ def _hunks(old: list[str], new: list[str]) -> str:
 
 def load_validators(references: Sequence[str]) -> dict[str, Validator]:
     """Return ours, and those named as FILE.py:FUNCTION or MODULE:FUNCTION."""
-    validators: dict[str, Validator] = {one.__name__: one for one in (compiles, plan, compile_time)}
+    validators: dict[str, Validator] = {one.__name__: one for one in (compiles, results, columns, plan, compile_time)}
     for reference in references:
         place, _, name = reference.rpartition(":")
         if not place:

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from playback_bridge.drivers.duckdb_engine import DuckDB
+from playback_bridge.drivers.results import run_job
 from playback_bridge.jobs.repository import Repository
 from playback_bridge.jobs.sources import read_jobs
 from playback_bridge.model import Outcome, PlaybackError
@@ -51,6 +53,17 @@ def test_a_sql_file():
     assert (job.owner, len(job.script)) == ("ops", most)
     refuses("a.sql", "SELECT 1".ljust(most + 1), message)
     refuses(vast_file("a.sql").name, None, message)
+
+
+def test_results():
+    rows, characters = stated("A job's results under `--compare-results`")
+    engine = DuckDB({"scratch": ".", "snapshot": None})
+    engine.load({"fresh": True, "resources": {}})
+    assert len(run_job(engine, f"FROM range({rows})")["results"][0]["rows"]) == rows
+    halves = f"FROM range({rows // 2 + 1});" * 2
+    for script in f"FROM range({rows + 1})", f"FROM range({10**12})", halves, f"SELECT repeat('x', {characters + 1})":
+        assert f"limit of {rows:,} rows or {characters:,} characters" in run_job(engine, script)["doubt"]
+    engine.close()
 
 
 def test_a_row():

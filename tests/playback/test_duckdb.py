@@ -51,8 +51,11 @@ def test_the_demo_finds_real_breaks_and_rql_names_the_same_jobs(servers_allowed,
     replanned = sorted(job for one in report["findings"] if one["validator"] == "plan" for job in one["jobs"])
     assert "tpch/q02" in replanned
     assert "tpch/q06" not in replanned
-    assert bench.keys("SELECT plan_hash FROM playback PER KEY WHEN CARDINALITY(plan_hash) > 1") == replanned
-    assert ran.out.count("the same as the report") == 2
+    in_store = bench.keys("SELECT plan_hash FROM playback PER KEY WHEN CARDINALITY(plan_hash) > 1")
+    assert [job for job in in_store if not job.startswith("reports/")] == replanned
+    assert ran.out.count("the same as the report") == 3
+    assert "- month = '1992-01-01', " in ran.out and "+ month = '1992-01-01 00:00:00', " in ran.out
+    assert "results flags 1 job" in ran.out and "results were compared for 3 of 4 jobs" in " ".join(ran.out.split())
 
     (lambdas,) = (bucket for bucket in report["failures"] if "lambda" in bucket["error"])
     assert lambdas["owners"] == {"logistics": 1, "marketing": 1}
@@ -74,6 +77,8 @@ def test_a_release_agrees_with_itself_and_statistics_give_most_of_the_true_plans
     assert bench.record_paths(log, "--build", PRODUCTION).status == 0
     assert bench.replay(PRODUCTION, options=["--snapshot", database]).status == 0
     exact = bench.outcomes()
+    assert bench.replay(PRODUCTION, PRODUCTION, options=["--snapshot", database, "--compare-results"]).status == 0
+    assert bench.report["results_compared"] == 22
     database.unlink()
 
     assert bench.replay(PRODUCTION, PRODUCTION).status == 0

@@ -29,6 +29,7 @@ def builds(notes):
         ("all:error always", [], 3),
         ("new:plan SORT", [], 1),
         ("new:plan SORT", ["--fail-on", "compiles"], 0),
+        ("new:columns b", [], 1),
         ("new:slow", [], 1),
         ("old:slow", [], 0),
     ],
@@ -89,25 +90,47 @@ def test_results_can_be_queried_while_the_run_goes_on(bench, builds):
 
 
 def test_the_monitors_name_the_right_jobs(bench, builds):
-    bench.record({fault: f"new:{fault} x" for fault in ("ok", "error", "crash", "plan", "slow")})
+    bench.record({fault: f"new:{fault} x" for fault in ("ok", "error", "crash", "plan", "slow", "columns")})
     bench.replay(*builds)
     monitors = tomllib.loads((ROOT / "compose" / "monitors" / "playback.toml").read_text())["monitor"]
     queries = {monitor["name"].removeprefix("playback_"): monitor["query"] for monitor in monitors}
     assert {name: bench.keys(f"{query} EPISODES") for name, query in queries.items()} == {
         "builds_disagree": ["crash", "error"],
         "plan_changed": ["plan"],
+        "answer_changed": ["columns"],
         "crashed_or_hung": ["crash"],
         "compile_time_differs": ["slow"],
         "progress": [],
     }
     last = retroscope.open(bench.store).query(queries["progress"].replace("WHEN false", "")).rows()[-1]
-    assert [last[item] for item in ("total", "done", "failed", "crashed", "hung")] == [5, 5, 2, 1, 0]
+    assert [last[item] for item in ("total", "done", "failed", "crashed", "hung")] == [6, 6, 2, 1, 0]
 
     dashboard = json.loads((ROOT / "compose" / "grafana" / "dashboards" / "playback.json").read_text())
     for target in (target for panel in dashboard["panels"] for target in panel["targets"]):
         name, item = re.search(r'monitor="playback_(\w+)"(?:,item="(\w+)")?', target["expr"]).groups()
         assert item is None or f"AS {item}" in queries[name]
         assert name in queries
+
+
+def test_the_log_has_an_errors_first_line(bench, builds):
+    bench.record({"a": "new:error no such table\nLINE 1: private", "b": "all:ok"})
+    bench.replay(*builds)
+    assert bench.keys('SELECT error FROM playback PER KEY WHEN "no such table" IN error') == ["a"]
+    assert bench.keys("SELECT approximate FROM playback PER KEY WHEN COUNT(approximate) = 2") == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--compare-results"], "needs --snapshot"),
+        (["--compare-results", "--snapshot", "shop"], "cannot run jobs"),
+        (["--fail-on", "results"], "needs --compare-results"),
+    ],
+)
+def test_results_that_cannot_be_compared_are_refused(bench, builds, options, message):
+    bench.record({"j": "all:ok"})
+    ran = bench.replay(*builds, options=options)
+    assert (ran.status, message in ran.err) == (2, True)
 
 
 def test_another_harness_streams_in(tmp_path):

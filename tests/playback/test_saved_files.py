@@ -38,6 +38,7 @@ SAME = {
     "spaces after commas": separated_by(", "),
     "blank rows": "\n" + CSV.replace("\n", "\n  \n,,,\n"),
     "a title": "Our queries, by owner\n\n" + separated_by(";"),
+    "a title like a log's line": "NOTE:  our queries\n" + CSV,
     "a typed header": CSV.replace("id,query,owner,priority", " ID ,Query,OWNER ,Priority"),
     "padded names": CSV.replace("Zoë,3", " Zoë , 3 "),
     "separators at the ends of rows": CSV.replace("3\n", "3,,\n"),

@@ -54,6 +54,13 @@ class Bench:
         finally:
             journal.close()
 
+    def verdicts(self):
+        """Say of each job what came of comparing its results: the change, the cause for doubt, `same` or `not run`."""
+        said = {job: "same" if outcomes[-1].results_hash else "not run" for job, outcomes in self.outcomes().items()}
+        said |= {job: doubt["cause"] for doubt in self.report["doubts"] for job in doubt["jobs"]}
+        changes = (one for one in self.report["findings"] if one["validator"] == "results")
+        return said | {job: f"changed: {one['message']}" for one in changes for job in one["jobs"]}
+
     def keys(self, query):
         return sorted({row["key"] for row in retroscope.open(self.store).query(query).rows()})
 

@@ -25,7 +25,8 @@ def compile_job(request):
         return "not an object"
     if fault == "error":
         return {"status": "error", "error": detail}
-    return {"status": "ok", "plan": detail if fault == "plan" else "SCAN", "compile_ms": 50 if fault == "slow" else 1}
+    made = {"plan": detail if fault == "plan" else "SCAN", "columns": [detail if fault == "columns" else "a INT"]}
+    return {"status": "ok", **made, "compile_ms": 50 if fault == "slow" else 1}
 
 
 for request in map(json.loads, sys.stdin):
