@@ -20,7 +20,7 @@ SCHEMA = "CREATE TABLE t AS SELECT 1 AS a; CREATE VIEW v AS SELECT * FROM t"
 def record_while(folder, database, meanwhile):
     """Record one job, and return what is stored. `meanwhile` is called each time that the log is being read."""
 
-    def jobs():
+    def jobs(_):
         meanwhile()
         yield Job("j", "2026-01-01", "ops", "production", 0, "SELECT * FROM v")
 

@@ -95,7 +95,7 @@ def test_a_jobs_id_is_no_hash_of_its_password(tmp_path):
 
 
 def test_a_file_that_is_no_log_is_not_quoted_with_its_password(bench):
-    (bench.folder / "log.txt").write_text("LOG:  statement: ALTER ROLE app PASSWORD 'hunter2'\n")
+    (bench.folder / "log.txt").write_text("statement: ALTER ROLE app PASSWORD 'hunter2'\n")
     ran = bench.record_paths(bench.folder / "log.txt")
     assert (ran.status, "ALTER ROLE" in ran.err, "hunter2" in ran.err) == (2, True, False)
 
