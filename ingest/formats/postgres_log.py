@@ -161,6 +161,8 @@ class LogReader:
             fields = {name: told.get(name, "") for name in ("user", "database", "application", "session")}
             self._open = Entry(self._line, label[1].decode(errors="replace"), stamp=told.get("time", ""))
             vars(self._open).update(fields)
+            if b"\r" in text and _LABEL.search(text, text.index(b"\r")):
+                self._open.problem = "the lines end with a carriage return alone; convert them to line feeds"
         self._add(text)
 
     def _begin(self, format_: str) -> Iterator[Entry]:
@@ -196,6 +198,8 @@ class LogReader:
 
 def _csv_fields(record: str) -> dict[str, str]:
     (cells,) = csv.reader([record], strict=True)
+    if not cells[_CSV_COLUMNS["severity"]].isupper():
+        raise ValueError("the columns have moved")
     return {name: cells[column] for name, column in _CSV_COLUMNS.items()}
 
 

@@ -28,27 +28,26 @@ class Sessions:
         tables = self._tables.get(session, {})
         if not tables and "temp" not in script.lower():
             return script
-        earlier = sorted(_history(tables, script).values())
-        statements = list(split(script))
-        for sql, masked in statements:
+        start, needed = next(self._places), History()
+        for sql, masked in split(script):
             target = temporary_target(sql, masked)
+            if target and target.is_created:  # one of that name may have gone unseen, as under ON COMMIT DROP
+                tables.pop(target.name, None)
+            history = _history(tables, sql)
+            needed = history | needed
             if _DISCARD.match(masked):
                 tables.clear()
-            elif target and target.is_created:
-                others = {name: history for name, history in tables.items() if name != target.name}
-                tables[target.name] = _history(others, sql) | {template(sql): (next(self._places), sql)}
-            elif target and target.name in tables:
-                if masked.upper().startswith("DROP"):
-                    del tables[target.name]
-                elif len(tables[target.name]) < _MOST_STATEMENTS:
-                    tables[target.name] = {template(sql): (next(self._places), sql)} | _history(tables, sql)
+            elif target and target.name in tables and masked.upper().startswith("DROP"):
+                del tables[target.name]
+            elif target and (target.is_created or 0 < len(tables.get(target.name, ())) < _MOST_STATEMENTS):
+                tables[target.name] = {template(sql): (next(self._places), sql)} | history
         if tables and not session:
             raise PlaybackError(
                 f"{place}: the log does not say which session this temporary table is of; "
                 "put %p or %c in log_line_prefix, and give that as --log-line-prefix"
             )
         self._tables[session] = tables
-        return "".join(f"{sql};\n" for _, sql in earlier) + script
+        return "".join(f"{sql};\n" for at, sql in sorted(needed.values()) if at < start) + script
 
     def end(self, session: str) -> None:
         self._tables.pop(session, None)

@@ -30,7 +30,8 @@ _AGGREGATE = _pattern(
 )
 _WINDOW = _pattern(r"\b(row_number|ntile|lag|lead|(?:first|last|nth)_value)\s*\(")
 _MAY_TIE = _pattern(
-    r"\b(?:(arg_?m(?:in|ax)\w*|m(?:in|ax)_by|mode)\s*\(|(DISTINCT ON|(?<=REPLACE\s)AGGREGATE|ROWS (?:BETWEEN|\w+ PRECEDING))\b)"
+    r"\b(?:(arg_?m(?:in|ax)\w*|m(?:in|ax)_by|mode)\s*\("
+    r"|(DISTINCT ON|(?<=REPLACE\s)AGGREGATE|ROWS (?:BETWEEN|\w+ PRECEDING))\b)"
 )
 _LIMIT = _pattern(r"(?<![\w.])(LIMIT|OFFSET(?! 0\b)|FETCH (?:FIRST|NEXT))\b")
 _ORDER = _pattern(r"\bORDER BY\b")

@@ -66,6 +66,6 @@ def _results(path: Path) -> Iterator[Result]:
         outcome = Outcome(row.status, row.plan, error=row.error, stack=row.stack)
         plan = str(row.plan_hash) if row.plan_hash is not None else plan_hash(outcome) if row.plan else None
         stack = str(row.stack_hash) if row.stack_hash is not None else stack_hash(outcome)
-        hashes = (None if given is None else str(given) for given in (row.columns_hash, row.results_hash))
-        more = first_line(row.error), row.approximate, *hashes
+        columns, rows = (None if given is None else str(given) for given in (row.columns_hash, row.results_hash))
+        more = first_line(row.error), row.approximate, columns, rows
         yield Result(row.candidate, str(row.job), row.status, plan, row.compile_ms, stack, row.owner, *more)

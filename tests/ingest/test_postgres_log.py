@@ -89,6 +89,13 @@ def test_damage_is_not_passed_over(written, suffix, old, new):
     assert "is not" in entries(written[1][suffix].replace(old, new, 1))[0].problem
 
 
+def test_a_log_that_was_saved_in_another_shape_is_not_misread(written):
+    assert "is not csvlog" in entries(written[1][".csv"].replace(b",LOG,", b",,LOG,"))[0].problem
+    reader = LogReader(LogOptions(), 1 << 20)
+    (entry,) = [*reader.feed(written[1][".log"].replace(b"\n", b"\r")), *reader.finish()]
+    assert "carriage return" in entry.problem
+
+
 def test_text_in_another_encoding_is_marked():
     reader = LogReader(LogOptions(), 1 << 20)
     found = [*reader.feed("LOG:  é\n".encode("latin-1") + "LOG:  \ufffd\n".encode()), *reader.finish()]

@@ -5,6 +5,8 @@ import subprocess
 import psycopg
 import pytest
 
+from playback_bridge.jobs.repository import Repository
+from playback_bridge.jobs.sessions import Sessions
 from playback_bridge.jobs.templates import template
 from tests.support.playback import Bench, execute
 from tests.support.postgres import LOGGING, Postgres
@@ -52,8 +54,6 @@ def script(server):
 
 
 def scripts(bench):
-    from playback_bridge.jobs.repository import Repository
-
     return [content for _, content in Repository(bench.repository).contents()]
 
 
@@ -66,6 +66,13 @@ def test_a_log_gives_one_job_for_each_template_of_its_database_and_each_compiles
     assert bench.replay(server.url()).status == 0, bench.report["failures"]
     assert ";\n".join([*SESSION[:2], SESSION[3], SESSION[5]]) in scripts(bench)
     assert not any("private" in script for script in scripts(bench))
+
+
+def test_a_temporary_table_that_is_made_anew_forgets_the_old_one():
+    sessions, create = Sessions(), "CREATE TEMP TABLE m (a int) ON COMMIT DROP"
+    logged = [create, "INSERT INTO m VALUES (1)", f"{create}; TABLE m", "TABLE m", "DISCARD ALL", "TABLE m"]
+    jobs = [sessions.standalone("log", "one", sql) for sql in logged]
+    assert jobs[2:] == [logged[2], f"{create};\nTABLE m", *logged[4:]]
 
 
 def test_parameters_are_stored_on_request(tmp_path, logged):

@@ -50,8 +50,8 @@ def test_files_name_their_owner(bench, monkeypatch):
 
 def test_query_logs(bench):
     postgres = {"timestamp": "2026-03-01 10:00:00.000 CET", "user": "ann", "error_severity": "LOG"}
-    messages = "statement: SELECT 1", "checkpoint starting", "duration: 1.5 ms  execute <unnamed>: SELECT 2"
-    lines = [json.dumps({**postgres, "message": message}) for message in (*messages, messages[0])]
+    messages = "statement: SELECT 1", "checkpoint starting", "duration: 1.5 ms  execute <unnamed>: SELECT 2 AS b"
+    lines = [json.dumps({**postgres, "message": message}) for message in (*messages, "statement: SELECT 5")]
     (bench.folder / "server.json").write_text("\n".join(lines))
     (bench.folder / "own.csv").write_text('query,owner,time\n"SELECT\n3",bob,2026-03-02T23:30:00-05:00\n')
     with duckdb.connect() as logged:
@@ -62,7 +62,7 @@ def test_query_logs(bench):
     assert [row[:3] for row in read(bench, "content, owner, date, resource") if row[3] == "script"][:3] == [
         ("SELECT\n3", "bob", datetime.date(2026, 3, 3)),
         ("SELECT 1", "ann", datetime.date(2026, 3, 1)),
-        ("SELECT 2", "ann", datetime.date(2026, 3, 1)),
+        ("SELECT 2 AS b", "ann", datetime.date(2026, 3, 1)),
     ]
 
 
