@@ -126,11 +126,8 @@ class DuckDB(Engine):
         roots = json.loads(rows[-1][1])
         plan = [line for root in roots for line in normalise(root)]
         return Explained(
-            plan, elapsed_ms, sum(map(estimated_rows, roots)), self.describe(sql) if only_reads(sql) else ()
+            plan, elapsed_ms, sum(map(estimated_rows, roots)), self._describe(sql) if only_reads(sql) else ()
         )
-
-    def describe(self, sql: str) -> list[Column]:
-        return [(name, kind) for name, kind, *_ in self._run_one(f"DESCRIBE {sql}")]
 
     def fetch(self, query: str, width: int) -> tuple[list[Row], float]:
         texts = ", ".join(f"#{number}::VARCHAR" for number in range(1, width + 1))
@@ -201,6 +198,9 @@ class DuckDB(Engine):
 
     def _run_one(self, sql: str) -> list[Any]:
         return run(self._connection, self._one(sql))
+
+    def _describe(self, sql: str) -> list[Column]:
+        return [(name, kind) for name, kind, *_ in self._run_one(f"DESCRIBE {sql}")]
 
     def _one(self, sql: str) -> str:
         self._confinement.check(sql)

@@ -69,9 +69,6 @@ class Engine(abc.ABC):
     def explain(self, sql: str) -> Explained: ...
 
     @abc.abstractmethod
-    def describe(self, sql: str) -> list[Column]: ...
-
-    @abc.abstractmethod
     def fetch(self, query: str, width: int) -> tuple[list[Row], float]:
         """Run a query of that many columns. Return its rows as the engine spells them, and the milliseconds taken."""
 

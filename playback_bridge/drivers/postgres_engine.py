@@ -135,14 +135,6 @@ class PostgreSQL(Engine):
             rejected.answer["doubt"] = "the types of its parameters were not recorded, and could not be inferred"
             raise
 
-    def describe(self, sql: str) -> list[Column]:
-        self.parse(sql)
-        with rejecting(self._connection):
-            result = self._connection.pgconn.describe_prepared(b"")
-        places = range(result.nfields)
-        kinds = run(self._connection, _TYPE_NAMES, [*map(result.ftype, places)], [*map(result.fmod, places)])
-        return [((result.fname(at) or b"").decode(), kinds[at][0]) for at in places]
-
     def fetch(self, query: str, width: int) -> tuple[list[Row], float]:
         started_ns = time.perf_counter_ns()
         try:
@@ -190,13 +182,13 @@ class PostgreSQL(Engine):
         plans = [plan for plan in plans if isinstance(plan, dict)]  # a rule can add statements, or take them away
         lines = [line for plan in plans for line in normalise(plan["Plan"])]
         elapsed_ms, cost = sum(p["Planning Time"] for p in plans), sum(p["Plan"]["Total Cost"] for p in plans)
-        return Explained(lines, elapsed_ms, cost, self.describe(sql))
+        return Explained(lines, elapsed_ms, cost, self._describe(sql))
 
     def _explain_generic(self, sql: str) -> Explained:
         # A refusal must not abort the job's transaction, since other types may be tried.
         with rejecting(self._connection), self._connection.transaction():
             if self._connection.info.server_version < 160_000:
-                return Explained(None, 0, columns=self.describe(sql))
+                return Explained(None, 0, columns=self._describe(sql))
             return self._explain(sql, ", GENERIC_PLAN")
 
     def _prepare(self, sql: str, types: list[int]) -> None:
@@ -213,6 +205,14 @@ class PostgreSQL(Engine):
                 position = error.diag.statement_position
                 return Refusal(error.diag.message_primary or "", int(position) - 1 if position else None)
         return None
+
+    def _describe(self, sql: str) -> list[Column]:
+        self.parse(sql)
+        with rejecting(self._connection):
+            result = self._connection.pgconn.describe_prepared(b"")
+        places = range(result.nfields)
+        kinds = run(self._connection, _TYPE_NAMES, [*map(result.ftype, places)], [*map(result.fmod, places)])
+        return [((result.fname(at) or b"").decode(), kinds[at][0]) for at in places]
 
     def _one(self, sql: str) -> str:
         if ";" in sql:

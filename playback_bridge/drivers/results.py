@@ -102,7 +102,7 @@ def _actions(script: str) -> Iterator[tuple[str, str]]:
 def _result(engine: Engine, sql: str, answer: Message) -> Message:
     while enclosed := _ENCLOSED.fullmatch(outermost(mask(sql))):
         sql = sql[slice(*enclosed.span(1))]
-    columns, outer = engine.describe(sql), outermost(mask(sql))
+    columns, outer = list(engine.explain(sql).columns), outermost(mask(sql))
     rows, elapsed_ms = engine.fetch(sql, len(columns))
     answer["run_ms"] += elapsed_ms
     result = {"columns": columns, "rows": rows}

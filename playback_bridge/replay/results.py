@@ -28,7 +28,7 @@ def with_results(
     definitions = (contents[key] for name, key in case.resources.items() if name.startswith(("view/", "function/")))
     varies, may_vary = why_it_varies(case.job.script, definitions)
     doubt = f"on the baseline, running it ends in {_failure(baseline)}" if baseline.status != "ok" else ""
-    doubt = doubt or varies or baseline.doubt
+    doubt = doubt or baseline.doubt or varies
     own_hash = "" if doubt else fingerprint(baseline.results)[:HASH_LENGTH]
     judged = [replace(outcomes[0], doubt=doubt)]
     for session, outcome in zip(crew[1:], outcomes[1:], strict=True):

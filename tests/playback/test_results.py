@@ -21,6 +21,7 @@ CREATE VIEW recent AS SELECT id FROM t WHERE now() > '2000-01-01';
 CREATE FUNCTION wipe() RETURNS int LANGUAGE sql AS 'DELETE FROM t RETURNING 1';
 CREATE FUNCTION coin() RETURNS float8 LANGUAGE plpgsql
     AS 'DECLARE r float8; BEGIN EXECUTE ''SELECT ran'' || ''dom()'' INTO r; RETURN r; END';
+CREATE FUNCTION peek() RETURNS text LANGUAGE sql SECURITY DEFINER AS 'SELECT pg_read_file(''PG_VERSION'')';
 CREATE AGGREGATE joined(text) (SFUNC = textcat, STYPE = text);
 ANALYZE
 """
@@ -50,6 +51,7 @@ ON_POSTGRES = {
     "SELECT generate_series(1, 200001)": "its results are over the limit",
     "SELECT repeat('x', 100000) FROM t": "its results are over the limit",
     "SELECT 1 / (id - 1) FROM t": "on the baseline, running it ends in an error: 22012",
+    "SELECT peek()": "it could reach outside",
     "SELECT wipe()": "not run",
     "WITH gone AS (DELETE FROM t RETURNING id) SELECT * FROM gone": "not run",
     "SELECT 1; UPDATE t SET id = 0": "not run",
@@ -118,6 +120,7 @@ def test_duckdb(shop, baseline):
     written = shop.folder / "written"
     expected = {
         "SELECT id, id, 'nan'::DOUBLE, [id], {a: d} FROM t ORDER BY id % 2": "same",
+        "TABLE t; VALUES (1); (FROM t) UNION (FROM t); UNPIVOT (SELECT id FROM t) ON id; FROM (DESCRIBE t)": "same",
         "FROM t ORDER BY ALL DESC LIMIT 3": "same",
         "PIVOT (SELECT id % 2 AS odd, id FROM t) ON odd USING sum(id)": "same",
         f"COPY (FROM t) TO '{written}'": "same",
