@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import psycopg
@@ -16,6 +16,7 @@ from retrolog.redaction import redact
 from retrolog.urls import check_postgres_url
 
 Connection = psycopg.Connection[Any]
+Parameters = Sequence[Any] | Mapping[str, Any] | None
 
 _CONNECT_S = 10
 _PLANNABLE = re.compile(
@@ -50,21 +51,22 @@ def reason(error: Exception) -> str:
     return redact(_LITERAL.sub(r'\1***"', primary or str(error)))
 
 
-def fetch(connection: Connection, sql: str) -> list[tuple[Any, ...]]:
+def fetch(connection: Connection, sql: str, parameters: Parameters = None) -> list[tuple[Any, ...]]:
     """Run one statement, planned afresh."""
+    kind = psycopg.RawCursor if issubclass(connection.cursor_factory, psycopg.RawCursor) else psycopg.Cursor
     # Binary results need the extended protocol, in which the server refuses a second statement after a semicolon.
-    with psycopg.Cursor(connection, row_factory=tuple_row) as cursor:
-        return cursor.execute(sql.encode(connection.info.encoding), prepare=False, binary=True).fetchall()
+    with kind(connection, row_factory=tuple_row) as cursor:
+        return cursor.execute(sql.encode(connection.info.encoding), parameters, prepare=False, binary=True).fetchall()
 
 
-def explain(connection: Connection, sql: str, *, analyze: bool = False) -> Any:
+def explain(connection: Connection, sql: str, parameters: Parameters = None, *, analyze: bool = False) -> Any:
     if not _PLANNABLE.match(sql):  # the server would log the failure, with any password that the statement sets
         raise LearnerError("the statement has no plan")
-    return fetch(connection, f"EXPLAIN (ANALYZE {analyze}, FORMAT JSON) {sql}")[0][0]
+    return fetch(connection, f"EXPLAIN (ANALYZE {analyze}, FORMAT JSON) {sql}", parameters)[0][0]
 
 
-def planned(connection: Connection, sql: str) -> list[Row]:
-    return flatten(read_plan(explain(connection, sql), sql))
+def planned(connection: Connection, sql: str, parameters: Parameters = None) -> list[Row]:
+    return flatten(read_plan(explain(connection, sql, parameters), sql))
 
 
 def _load_hints(connection: Connection) -> None:

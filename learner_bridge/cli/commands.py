@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
+from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -16,6 +18,7 @@ from retroscope.cli.options import (
     Host,
     LogDatabase,
     LogLinePrefix,
+    OptionalClientUrl,
     Port,
     Scheduler,
     TokenFile,
@@ -26,7 +29,14 @@ from retroscope.cli.options import (
 from retroscope.cli.status import Refused
 from retroscope.cli.stopping import signals_as_interrupts
 
+if TYPE_CHECKING:
+    from learner_bridge.feedback.instance import Instance
+
 _POLL_S = 0.2
+_NO_CPU_TIME = (
+    "the backend's CPU time cannot be read, so jobs are judged by elapsed time and must gain more. "
+    "That needs a server on Linux, and a role that may call pg_read_file on /proc"
+)
 
 app = typer.Typer(
     help="Learn an optimizer's row counts, and monitor the models.\n\nStart with: retroscope learner demo",
@@ -39,6 +49,9 @@ def _number_option(help: str) -> Any:
 
 
 TelemetryPath = Annotated[Path, typer.Option("--telemetry", metavar="FILE", help="The telemetry table, in Parquet.")]
+NodeName = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The instance. By default, RETROLOG_NODE, or else the host's name.")
+]
 
 
 @app.command()
@@ -111,34 +124,46 @@ def train(
 
 @app.command()
 def trial(
-    jobs: Annotated[list[Path], typer.Argument(metavar="FILE", help="One query of each pipeline, as JOB.sql.")],
+    jobs: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="FILE", help="A pipeline's query, as JOB.sql. Files of one name are samples of one job."
+        ),
+    ],
     feedback: FeedbackPath,
     postgres: Annotated[str, typer.Option(metavar="DSN", help="A pre-production server with pg_hint_plan.")],
-    max_slowdown: Annotated[float, _number_option("How much slower a job may get; 0.15 is 15%.")] = 0.15,
-    repeats: Annotated[int, typer.Option(min=1, metavar="N", help="How often each job runs each way.")] = 5,
+    max_slowdown: Annotated[
+        float | None, _number_option("Also accept a job that is this much slower; 0.15 is 15%. By default, only gains.")
+    ] = None,
+    repeats: Annotated[int, typer.Option(min=1, metavar="N", help="How often, at most, a sample is timed.")] = 20,
 ) -> None:
-    """Time jobs with and without hints, and write the accept list."""
-    from collections import Counter
-
+    """Try other plans for each job, and accept those that gain."""
     from learner_bridge.feedback import feedback_file
-    from learner_bridge.models.trial import run_trial
+    from learner_bridge.feedback.registry import Feedback
+    from learner_bridge.models.trial import Rules, Trial, try_jobs
+    from learner_bridge.models.trial_runs import Runner
     from learner_bridge.postgres import connected
-    from retroscope.output.text import count
+    from retroscope.output.text import printable
 
+    rules = Rules(max_slowdown, repeats)
+    samples: dict[str, list[str]] = {}
     try:
-        queries = {path.stem: path.read_text(encoding="utf-8") for path in jobs}
+        for path in jobs:
+            samples.setdefault(path.stem, []).append(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError as error:
         raise Refused(f"a job is not UTF-8 text: {error}") from None
-    if len(queries) < len(jobs):
-        raise Refused("two jobs have the same name")
-    models = feedback_file.load(feedback)
+    if not feedback.exists():
+        print(printable(f"{feedback} is new, so there are no learned sizes to try"), file=sys.stderr)
+    models = feedback_file.load(feedback) if feedback.exists() else Feedback()
     with connected(postgres) as connection:
-        tried = run_trial(connection, models, queries, max_slowdown=max_slowdown, repeats=repeats)
-    before, after = feedback_file.update(feedback, tried.applied_to)
-    print(*manage.trial_lines(tried), sep="\n")
-    for verdict, number in sorted(Counter(tried.verdicts.values()).items()):
-        print(f"{count(number, 'model')}: {verdict}")
-    manage.report_change(before, after)
+        runner = Runner(connection)
+        if not runner.stopwatch.is_cpu:
+            print(f"warning: {_NO_CPU_TIME}", file=sys.stderr)
+        # Each outcome is saved as it comes, so that a long trial that is stopped keeps what it found.
+        for job, outcome in try_jobs(runner, models, samples, rules):
+            _, after = feedback_file.update(feedback, Trial(models, {job: outcome}).applied_to, create=True)
+            print(manage.trial_line(job, outcome), flush=True)
+    manage.report_change(models, after)
 
 
 @app.command()
@@ -146,10 +171,7 @@ def follow(
     log: Annotated[Path, typer.Argument(metavar="PATH", help="A server's auto_explain log, or its folder.")],
     feedback: FeedbackPath,
     store: ClientUrl,
-    node_name: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="The instance. By default, RETROLOG_NODE, or else the host's name."),
-    ] = None,
+    node_name: NodeName = None,
     from_start: Annotated[bool, typer.Option("--from-start", help="Also read what the log holds already.")] = False,
     log_database: LogDatabase = None,
     log_line_prefix: LogLinePrefix = None,
@@ -158,38 +180,34 @@ def follow(
 
     It runs until SIGTERM or Ctrl-C.
     """
-    import contextlib
     import signal
     import time
 
-    import retrolog
-    from learner_bridge import Advisor, LearnerError
-    from learner_bridge.feedback import feedback_file
-    from learner_bridge.plans.sources import LogTail, rows_of
+    from learner_bridge import LearnerError
+    from learner_bridge.plans.auto_explain import plan_of
+    from learner_bridge.plans.sources import LogTail
+    from learner_bridge.plans.templates import is_explain
     from retroscope.ingest.formats.postgres_log import LogOptions
     from retroscope.output.text import count, printable
 
     stops: list[int] = []
     for number in signal.SIGTERM, signal.SIGINT:
         signal.signal(number, lambda number, _: stops.append(number))
-    feedback_file.load(feedback)  # so that a typo leaves no run in the store
     plans, options = 0, LogOptions(log_database, log_line_prefix)
-    with contextlib.ExitStack() as stack:
-        tail = stack.enter_context(contextlib.closing(LogTail(log, from_start=from_start, options=options)))
-        try:
-            instance = stack.enter_context(retrolog.connect(store, node_name))
-        except ValueError as error:
-            raise Refused(str(error)) from error
-        advisor = stack.enter_context(Advisor(feedback, instance))
+    with (
+        contextlib.closing(LogTail(log, from_start=from_start, options=options)) as tail,
+        _instance(feedback, store, node_name) as instance,
+    ):
         print(printable(f"following {log} as the node {instance.name}"), file=sys.stderr, flush=True)
         while not stops:
-            advisor.report()
+            instance.refresh()
             for entry in tail.poll():
                 try:
-                    if (rows := rows_of(entry))[0].actual_rows is None:  # or no model would ever seem to drift
+                    if (plan := plan_of(entry)).root.actual_rows is not None:
+                        instance.observed(plan, entry.application, entry.user)
+                        plans += 1
+                    elif not is_explain(plan.sql):  # or no model would ever seem to drift
                         raise LearnerError("it has no actual counts; set auto_explain.log_analyze = on")
-                    advisor.report(rows)
-                    plans += 1
                 except LearnerError as error:
                     print(printable(f"warning: skipped a plan: {error}"), file=sys.stderr)
                 if stops:
@@ -199,18 +217,54 @@ def follow(
 
 
 @app.command()
-def serve(feedback: FeedbackPath, port: Port = 8471, host: Host = "127.0.0.1", token_file: TokenFile = None) -> None:
-    """Serve POST /api/models, which gives all of a plan's models.
+def serve(
+    feedback: FeedbackPath,
+    port: Port = 8471,
+    host: Host = "127.0.0.1",
+    token_file: TokenFile = None,
+    store: OptionalClientUrl = None,
+    node_name: NodeName = None,
+) -> None:
+    """Serve POST /api/models, which gives a query's hints and models.
 
     It runs until SIGTERM or Ctrl-C.
     """
+    import threading
+
     from learner_bridge.feedback.service import create_app
 
-    models, listener = create_app(feedback), listen(host, port, token_file)
-    server = listener.server(models)
-    server.stop_on_signals()
-    print(f"serving on {listener.url}", file=sys.stderr, flush=True)
-    server.run_until_stopped()
+    stopped = threading.Event()
+
+    def keep_current() -> None:  # or an idle server would seem to have missed a revision
+        while not stopped.wait(_POLL_S):
+            instance.refresh()
+
+    listener = listen(host, port, token_file)
+    with _instance(feedback, store or "", node_name) as instance:
+        server, refresher = listener.server(create_app(instance)), threading.Thread(target=keep_current)
+        server.stop_on_signals()
+        refresher.start()
+        try:
+            print(f"serving on {listener.url}", file=sys.stderr, flush=True)
+            server.run_until_stopped()
+        finally:
+            stopped.set()
+            refresher.join()
+
+
+@contextlib.contextmanager
+def _instance(feedback: Path, store: str, node_name: str | None) -> Iterator[Instance]:
+    import retrolog
+    from learner_bridge.feedback import feedback_file
+    from learner_bridge.feedback.instance import Instance
+
+    feedback_file.load(feedback)  # so that a typo leaves no run in the store
+    try:
+        node = retrolog.connect(store, node_name)
+    except ValueError as error:
+        raise Refused(str(error)) from error
+    with node, contextlib.closing(Instance(feedback, node)) as instance:
+        yield instance
 
 
 app.command("models")(manage.models)

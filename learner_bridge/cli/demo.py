@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import shlex
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 from rich.text import Text
@@ -13,12 +12,13 @@ from rich.text import Text
 import retrolog
 import retroscope
 from learner_bridge import Advisor
-from learner_bridge.cli.manage import trial_lines
+from learner_bridge.cli.manage import trial_line
 from learner_bridge.demo import experiment
 from learner_bridge.demo.engines import Engine, PostgreSQL, in_duckdb, in_postgres
 from learner_bridge.demo.experiment import Accuracy, Experiment, Runtimes
 from learner_bridge.demo.shop import Shop
 from learner_bridge.feedback import feedback_file
+from learner_bridge.feedback.instance import Instance
 from learner_bridge.feedback.registry import Feedback, Switches
 from learner_bridge.models.training import PASSED
 from learner_bridge.models.trial import run_trial
@@ -61,13 +61,13 @@ class _Demo:
     def drift(self, engine: Engine) -> None:
         say = self._screen.say
         days, feedback = self._learn("DuckDB", engine)
-        with self._instance("duckdb") as (node, advisor):
+        with retrolog.connect(self._store, "duckdb") as node, contextlib.closing(Instance(self._path, node)) as seen:
 
             def day(*, shifted: bool = False) -> list[list[telemetry.Row]]:
-                queries = [days.profile(job.tagged) for job in days.next_day(shifted=shifted)]
-                for rows in queries:
-                    advisor.report(rows)
-                return queries
+                plans = [days.plan(job.tagged) for job in days.next_day(shifted=shifted)]
+                for plan in plans:
+                    seen.observed(plan)
+                return list(map(telemetry.flatten, plans))
 
             held_out = [row for _ in range(experiment.HELD_OUT_DAYS) for rows in day() for row in rows]
             self._show(Accuracy.of(feedback, held_out))
@@ -97,24 +97,23 @@ class _Demo:
 
     def close_the_loop(self, engine: PostgreSQL) -> None:
         days, validated = self._learn("PostgreSQL", engine)
-        self._heading("Trying the learned join sizes as hints, on one job of each pipeline")
-        trial = run_trial(engine.connection, validated, days.one_job_a_pipeline())
+        self._heading("Trying the learned join sizes as hints, and each join method off")
+        trial = run_trial(engine.connection, validated, days.samples())
         feedback_file.update(self._path, trial.applied_to)
-        for line in trial_lines(trial):
-            self._screen.print(f"  {line}")
-        race, held_out = Runtimes(), []
-        with self._instance("postgresql") as (_, advisor):
+        for name, outcome in trial.outcomes.items():
+            self._screen.print(f"  {trial_line(name, outcome)}")
+        held_out = []
+        with retrolog.connect(self._store, "postgresql") as node, Advisor(self._path, node) as advisor:
+            race = Runtimes(engine.connection, advisor)
             for job in (job for _ in range(experiment.HELD_OUT_DAYS) for job in days.next_day()):
                 held_out += days.profile(job.tagged)
-                race.run(engine.connection, advisor, job, repeats=1)
-                advisor.report(days.profile(advisor.steer(engine.connection, job.tagged)))
+                race.run(job)
         self._show(Accuracy.of(validated, held_out))
-        plain, fed, unnested = (
-            about(round(sum(way.values()) * 1e9), 3) for way in (race.plain, race.feedback, race.no_nested_loops)
-        )
+        plain, steered = (about(round(sum(way.values()) * 1e9), 3) for way in (race.plain, race.steered))
+        results = f"{count(len(race.unequal), 'pipeline')} with other" if race.unequal else "all with equal"
         self._screen.say(
-            f"Those days' jobs took {plain} without feedback, {fed} with it, and {unnested} under "
-            f"enable_nestloop=off, all with equal results. {count(len(race.hinted), 'pipeline')} ran with hints."
+            f"In {race.stopwatch.measures}, those days' jobs took {plain} without the learner and {steered} with it, "
+            f"{results} results. {count(len(race.hinted), 'pipeline')} ran with hints."
         )
 
     def suggest(self) -> None:
@@ -153,11 +152,6 @@ class _Demo:
             f"Coverage: {percent(covered, operators)} of {operators:,} operators have a validated model. The rest keep "
             "the engine's estimate."
         )
-
-    @contextlib.contextmanager
-    def _instance(self, name: str) -> Iterator[tuple[retrolog.Node, Advisor]]:
-        with retrolog.connect(self._store, name) as node, Advisor(self._path, node) as advisor:
-            yield node, advisor
 
     def _episodes(self, node: retrolog.Node) -> list[Row]:
         node.flush(timeout_s=60)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import UTC, date, datetime, time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,8 +13,7 @@ from retroscope.cli.options import date_option
 from retroscope.cli.status import Refused
 
 if TYPE_CHECKING:
-    from learner_bridge.feedback.registry import Feedback, Lineage
-    from learner_bridge.models.trial import Trial
+    from learner_bridge.feedback.registry import Accepted, Feedback, Lineage
 
 FeedbackPath = Annotated[Path, typer.Option("--feedback", metavar="FILE", help="The feedback file.")]
 _Models = Annotated[list[str] | None, typer.Option("--model", metavar="SIGNATURE", help="One model. May be repeated.")]
@@ -43,7 +42,7 @@ def models(feedback: FeedbackPath) -> None:
     for signature, model in held.models.items():
         errors = f"{model.engine_error:>12,.0%}{model.mean_error:>8,.1%}"
         lines.append(f"{signature:<18}{model.version:<18}{model.target:<9}{model.level:<10}{errors}  {model.subplan}")
-    lines += [f"accepted for {job}: {' '.join(sorted(it.models))}" for job, it in held.accepted.items()]
+    lines += [f"accepted for {job}: {_described(it)}" for job, it in held.accepted.items()]
     print(*map(printable, [*lines, _disabled(held)]), sep="\n")
 
 
@@ -134,18 +133,22 @@ def report_change(before: Feedback, after: Feedback) -> None:
     print(f"revision {after.revision} holds {count(len(after.models), 'model')}")
 
 
-def trial_lines(trial: Trial) -> Iterator[str]:
-    from learner_bridge.models.trial import KEPT
-    from retroscope.output.text import about, count, printable
+def trial_line(job: str, outcome: Accepted | str) -> str:
+    from retroscope.output.text import printable
 
-    for job, accepted in trial.outcomes.items():
-        outcome = f"accepted with {count(len(accepted.models), 'model')}" if accepted else "gets no hints"
-        if timing := trial.timings.get(job):
-            times = f"{about(round(timing.plain_s * 1e9))} without hints, {about(round(timing.hinted_s * 1e9))} with"
-            outcome = (
-                f"{times}: {outcome}" if accepted or timing.verdict == KEPT else f"{times}: rejected, {timing.verdict}"
-            )
-        yield f"{printable(job):<14} {outcome}"
+    said = f"gets no hints: {outcome}" if isinstance(outcome, str) else f"accepted with {_described(outcome)}"
+    return printable(f"{job:<14} {said}")
+
+
+def _described(accepted: Accepted) -> str:
+    from retroscope.output.text import about
+
+    hints = [f"enable_{method} off" for method in accepted.steering.off]
+    hints += [f"the sizes from {' '.join(sorted(accepted.models))}"] * bool(accepted.models)
+    if accepted.plain_seconds is None or accepted.hinted_seconds is None:
+        return " and ".join(hints)
+    plain, hinted = (about(round(seconds * 1e9)) for seconds in (accepted.plain_seconds, accepted.hinted_seconds))
+    return f"{' and '.join(hints)}; {plain} without hints, {hinted} with"
 
 
 def _disabled(feedback: Feedback) -> str:

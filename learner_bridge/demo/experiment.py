@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-import time
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -14,16 +13,17 @@ import pyarrow as pa
 from learner_bridge.advisor import Advisor
 from learner_bridge.demo.engines import Engine
 from learner_bridge.demo.shop import Job, Shop, midnight
-from learner_bridge.errors import LearnerError
 from learner_bridge.feedback.registry import Feedback, q_error
 from learner_bridge.models.training import Settings, Training, train
-from learner_bridge.models.trial import as_bag
+from learner_bridge.models.trial_runs import digest_of_rows
 from learner_bridge.plans.hints import has_hints
+from learner_bridge.plans.plan import Plan
 from learner_bridge.plans.telemetry import Row, flatten, floored, read_plan
 from learner_bridge.postgres import Connection, fetch
+from learner_bridge.stopwatch import Stopwatch
 
 HISTORY_DAYS, TRAINING_DAYS, VALIDATION_DAYS, HELD_OUT_DAYS = 40, 8, 4, 3
-RUNS_A_DAY = 6
+RUNS_A_DAY, TRIAL_SAMPLES = 6, 3
 
 
 class Experiment:
@@ -39,12 +39,16 @@ class Experiment:
         self._engine.load(self._shop.sales(self._day, shifted=shifted))
         return [job for run in range(RUNS_A_DAY) for job in self._shop.jobs(self._day, run)]
 
-    def one_job_a_pipeline(self) -> dict[str, str]:
-        return {job.name: job.sql for job in self._shop.jobs(self._day, 0)}
+    def samples(self) -> dict[str, list[str]]:
+        """Some of today's queries of each pipeline."""
+        jobs = [job for run in range(TRIAL_SAMPLES) for job in self._shop.jobs(self._day, run)]
+        return {name: [job.sql for job in jobs if job.name == name] for name in (job.name for job in jobs)}
+
+    def plan(self, sql: str) -> Plan:
+        return read_plan(self._engine.profile(sql), sql)
 
     def profile(self, sql: str) -> list[Row]:
-        plan = read_plan(self._engine.profile(sql), sql)
-        return flatten(plan, time=midnight(self._day), engine_version=self._engine.version)
+        return flatten(self.plan(sql), time=midnight(self._day), engine_version=self._engine.version)
 
     def learn(self) -> Training:
         first = self._day + 1
@@ -83,31 +87,36 @@ class Accuracy:
         return float(engine), float(learned)
 
 
-@dataclass
 class Runtimes:
-    """Seconds by pipeline. The time with feedback includes the extra EXPLAIN and the scoring."""
+    """The backend's seconds by job, without the learner and with it. The latter include any EXPLAIN of `steer`."""
 
-    plain: dict[str, float] = field(default_factory=lambda: defaultdict(float))
-    feedback: dict[str, float] = field(default_factory=lambda: defaultdict(float))
-    no_nested_loops: dict[str, float] = field(default_factory=lambda: defaultdict(float))
-    hinted: set[str] = field(default_factory=set)
+    def __init__(self, connection: Connection, advisor: Advisor) -> None:
+        self._connection, self._advisor = connection, advisor
+        connection.execute("SET max_parallel_workers = 0")  # so that the backend does all of the work
+        self.stopwatch = Stopwatch(connection)
+        self.plain: dict[str, float] = defaultdict(float)
+        self.steered: dict[str, float] = defaultdict(float)
+        self._runs: Counter[str] = Counter()
+        self.hinted: set[str] = set()
+        self.unequal: set[str] = set()  # the jobs whose rows differed
 
-    def run(self, connection: Connection, advisor: Advisor, job: Job, repeats: int) -> None:
-        """Run a job in all three ways by turns, and add the best time of each."""
-        ways = self.plain, self.feedback, self.no_nested_loops
-        best_s, results = [math.inf] * len(ways), []
-        for _ in range(repeats):
-            for at, way in enumerate(ways):
-                connection.execute(f"SET enable_nestloop = {way is not self.no_nested_loops}".encode())
-                started, sql = time.perf_counter(), job.sql
-                if way is self.feedback:
-                    sql = advisor.steer(connection, sql, job=job.name, account=job.account)
-                rows = fetch(connection, sql)
-                best_s[at] = min(best_s[at], time.perf_counter() - started)
-                results.append(as_bag(rows))
-                self.hinted |= {job.name} if has_hints(sql) else set()
-        connection.execute("RESET enable_nestloop")
-        if any(result != results[0] for result in results):
-            raise LearnerError(f"the job {job.name} gave other results under another plan")
-        for way, seconds in zip(ways, best_s, strict=True):
+    def run(self, job: Job) -> None:
+        """Run a job both ways, first the one and next time the other, and add the times."""
+        results = []
+        for way in (self.plain, self.steered)[:: -1 if self._runs[job.name] % 2 else 1]:
+            started_s, sql = self.stopwatch.now_s(), job.tagged
+            if way is self.steered:
+                sql = self._advisor.steer(self._connection, job.sql, job=job.name, account=job.account)
+            rows = fetch(self._connection, sql)
+            seconds = self.stopwatch.now_s() - started_s
             way[job.name] += seconds
+            self._advisor.ran(sql, seconds)
+            results.append(digest_of_rows(rows))
+            if has_hints(sql):
+                self.hinted.add(job.name)
+        self._runs[job.name] += 1
+        if results[0] != results[1]:
+            self.unequal.add(job.name)
+
+    def ratio(self, jobs: Collection[str]) -> float:
+        return sum(self.steered[job] for job in jobs) / sum(self.plain[job] for job in jobs)

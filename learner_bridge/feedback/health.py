@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 import retrolog
 from learner_bridge.feedback.registry import Feedback, q_error
 from learner_bridge.plans.hints import Hint
-from learner_bridge.plans.telemetry import Row
+from learner_bridge.plans.telemetry import Row, floored
 
 LOG = "learner"
 COVERAGE_QUERIES = 50
@@ -51,16 +51,18 @@ class HealthReporter:
         for hint in hints:
             self._used(hint.signature, job, account, enabled=True, hinted=hint.rows)
 
-    def observed(self, rows: Iterable[Row]) -> None:
+    def observed(self, rows: Sequence[Row], hinted_joins: Collection[frozenset[str]]) -> None:
         """Log how the models did on one query. A disabled model is scored too, which shows when it is right again."""
-        sized = [row for row in rows if row.can_predict("rows")]
-        scores = list(filter(None, map(self._feedback.score, sized)))
+        sized = [row for row in rows if row.can_predict("rows") or frozenset(row.join_aliases) in hinted_joins]
+        feedback = self._feedback
+        scores = [score for row in sized if (score := (feedback.score_hint if row.steered else feedback.score)(row))]
         for score in scores:
             row = score.row
             # A count that was cut short says nothing of the model, so the last that did stands.
-            if (actual := row.truth("rows")) is not None:
-                error = q_error(score.predicted, actual)
-                measured = zip(_MEASURED, (row.estimated_rows, row.actual_rows, score.predicted, error), strict=True)
+            if row.actual_rows is not None and not row.cut_short:
+                error = q_error(score.predicted, floored(row.actual_rows, "rows"))
+                estimated = None if row.steered else row.estimated_rows
+                measured = zip(_MEASURED, (estimated, row.actual_rows, score.predicted, error), strict=True)
                 self._used(score.signature, row.job, row.account, enabled=score.enabled, **dict(measured))
         if sized:
             self._recent.append((sum(score.enabled for score in scores), len(sized)))

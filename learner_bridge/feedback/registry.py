@@ -11,11 +11,14 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec.structs import replace
 
-from learner_bridge.plans.hints import Hint, can_name
+from learner_bridge.plans.hints import Hint, Steering, can_name
 from learner_bridge.plans.signatures import digest
 from learner_bridge.plans.telemetry import Row, Target, floored
 
 FORMAT = 1
+# Why a query is not steered.
+NOT_ACCEPTED, SWITCHED_OFF, OTHER_PLAN = "no accept list", "switched off", "another plan"
+
 _MOST_LOG = math.log(1e18)
 _CACHES = ("Materialize", "Memoize")
 _Time = Annotated[datetime, msgspec.Meta(tz=True)]
@@ -46,11 +49,19 @@ class Model(msgspec.Struct, frozen=True):
         return floored(math.exp(total if total < _MOST_LOG else _MOST_LOG), self.target)
 
 
-class Accepted(msgspec.Struct, frozen=True):
-    """What passed one job's trial: these models together, and the joins that their hints led to."""
+class Accepted(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What passed one job's trial. A list that has only `models` and `plan` takes its hints from those models."""
 
     models: frozenset[str]
-    plan: str
+    plan: str  # that the hints led to
+    template: str = ""  # of the query that was tried
+    steering: Steering = Steering()
+    plain_seconds: float | None = None
+    hinted_seconds: float | None = None
+
+    def is_plan(self, rows: Sequence[Row]) -> bool:
+        """Whether this is the plan that passed. A job may have other queries, which the hints could do harm to."""
+        return self.plan == (operators_of(rows) if self.steering else joins_of(rows))
 
 
 class Switches(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -85,28 +96,37 @@ class Feedback(msgspec.Struct, frozen=True):
 
         A disabled model does not give way to a more general one: that learned from the same rows, and is as suspect.
         """
-        if row.can_predict(target):
-            for signature in row.keys(target):
-                if model := self.models.get(signature):
-                    enabled = self.disabled.allow(signature, row.job, row.account)
-                    return Score(row, signature, model, model.predict(row.features), enabled)
-        return None
+        if not row.can_predict(target) or not (signature := self._strictest(row, target)):
+            return None
+        model, enabled = self.models[signature], self.disabled.allow(signature, row.job, row.account)
+        return Score(row, signature, model, model.predict(row.features), enabled)
 
-    def hints(self, rows: Iterable[Row], *, on_trial: bool = False) -> list[Hint]:
-        """The learned sizes of a plan's joins. Only a trial uses models that are not on the job's accept list."""
+    def score_hint(self, row: Row) -> Score | None:
+        """Score a join whose size was hinted. The plan shows the hint in place of the estimate that a model needs."""
+        if not (signature := self._strictest(row, "rows")):
+            return None
+        enabled = self.disabled.allow(signature, row.job, row.account)
+        return Score(row, signature, self.models[signature], floored(row.estimated_rows or 0, "rows"), enabled)
+
+    def _strictest(self, row: Row, target: Target) -> str | None:
+        return next((signature for signature in row.keys(target) if signature in self.models), None)
+
+    def sizes(self, rows: Iterable[Row]) -> list[Hint]:
+        """Return the learned sizes of a plan's joins."""
         scores = filter(None, (self.score(row) for row in rows if can_name(row.join_aliases)))
-        return [
-            Hint(score.signature, score.row.join_aliases, score.predicted, score.row.estimated_rows or 0)
-            for score in scores
-            if on_trial or (score.enabled and self._is_listed(score))
-        ]
+        return [Hint(it.signature, it.row.join_aliases, it.predicted) for it in scores if it.enabled]
 
-    def _is_listed(self, score: Score) -> bool:
-        return score.row.job in self.accepted and score.signature in self.accepted[score.row.job].models
+    def objection(self, job: str, account: str) -> str | None:
+        """Say why a job gets no hints. One disabled model stops them all, since the rest were not tried alone."""
+        if job not in self.accepted:
+            return NOT_ACCEPTED
+        is_allowed = all(self.disabled.allow(model, job, account) for model in self.accepted[job].models or {""})
+        return None if is_allowed else SWITCHED_OFF
 
-    def has_passed(self, rows: Sequence[Row]) -> bool:
-        """Whether a plan is the one that passed its job's trial. Other parameters can lead hints to a far worse one."""
-        return rows[0].job in self.accepted and self.accepted[rows[0].job].plan == joins_of(rows)
+    def steering(self, job: str, plain: Callable[[], Sequence[Row]]) -> Steering:
+        """Return an accepted job's hints. `plain` gives its plan without hints, where that is needed."""
+        accepted = self.accepted[job]
+        return accepted.steering or Steering(tuple(it for it in self.sizes(plain()) if it.signature in accepted.models))
 
     def with_models(self, version: str, lineage: Lineage, models: Mapping[str, Model]) -> Feedback:
         if not models:
@@ -133,6 +153,11 @@ class Feedback(msgspec.Struct, frozen=True):
         everything = not on if which.everything else old.everything
         named = merge(old.models, which.models), merge(old.jobs, which.jobs), merge(old.accounts, which.accounts)
         return replace(self, disabled=Switches(everything, *named))
+
+
+def operators_of(rows: Iterable[Row]) -> str:
+    """Name a plan by all of its operators and what each computes."""
+    return digest([(row.operator, row.signatures[0]) for row in rows])
 
 
 def joins_of(rows: Iterable[Row]) -> str:

@@ -1,137 +1,176 @@
-"""Tries validated models on one job of each pipeline. Those that change a plan and do no harm are accepted."""
+"""Tries other plans for each job, and accepts the one that does clearly less work, in less time, for the same rows.
+
+Counted work decides which plans are worth timing, and their order. It is the same however busy the machine is, so
+noise in the timing can change an accept list only where the count and the clock disagree.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import math
-import time
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean, pstdev
 
 import psycopg
 from msgspec.structs import replace
 
 from learner_bridge.errors import LearnerError
-from learner_bridge.feedback.registry import Accepted, Feedback, joins_of
-from learner_bridge.plans.hints import Hint, with_hints
-from learner_bridge.plans.telemetry import Row, read_plan
-from learner_bridge.postgres import Connection, explain, fetch, planned, reason
+from learner_bridge.feedback.registry import Accepted, Feedback, Switches, operators_of
+from learner_bridge.models.join_sizes import learned_sizes
+from learner_bridge.models.trial_runs import Run, Runner, TooSlow
+from learner_bridge.plans.hints import JOIN_METHODS, Steering, has_hints, with_hints
+from learner_bridge.plans.telemetry import read_plan
+from learner_bridge.plans.templates import template_of
+from learner_bridge.plans.work import Work
+from learner_bridge.postgres import Connection, explain, planned, reason
 
-NO_CHANGE, SLOWER, UNEQUAL, KEPT = "changes no plan", "slower", "other results", "accepted"
+NO_OTHER_PLAN, NO_GAIN, UNEQUAL, OWN_HINTS = "no other plan", "no clear gain", "other results", "hints of its own"
 
-_FLOAT_DIGITS = 9  # a sum of floats depends on the order of its rows
+# What a plan may take, as a share of what the engine's own takes.
+MOST_WORK, MOST_CPU_TIME, MOST_ELAPSED_TIME = 0.85, 0.9, 0.75
+# The least spread that is assumed of the logarithm of one run's share. A few runs can agree by chance.
+_CPU_NOISE, _ELAPSED_NOISE = 0.15, 0.5
+_STANDARD_ERRORS = 3  # from the bound, after which more runs would not change the verdict
+_PATIENCE = 1.5  # a plan is stopped at this many times the engine's own time
+_BEHIND_THE_BEST = 4  # or at this many times that of the best so far
 
 
 @dataclass(frozen=True)
-class Timing:
-    plain_s: float
-    hinted_s: float
-    verdict: str
-
-
-@dataclass
 class Trial:
     tried: Feedback
-    verdicts: dict[str, str] = field(default_factory=dict)  # by signature
-    timings: dict[str, Timing] = field(default_factory=dict)  # the last of each job that was timed
-    outcomes: dict[str, Accepted | None] = field(default_factory=dict)  # by job
+    outcomes: dict[str, Accepted | str]  # by job: its accept list, or why it has none
 
     def applied_to(self, feedback: Feedback) -> Feedback:
-        """The lists of jobs that were not tried stay, unless one of their models did harm here."""
-        if any(feedback.models.get(key) != self.tried.models[key] for key in self.verdicts):
+        """Replace the lists of the jobs that were tried. Every model stays: a true size can lead to a worse plan."""
+        passed = {job: outcome for job, outcome in self.outcomes.items() if isinstance(outcome, Accepted)}
+        if any(feedback.models.get(key) != self.tried.models[key] for it in passed.values() for key in it.models):
             raise LearnerError("the models were changed during the trial; run it again")
-        accepted = {job: held for job, held in {**feedback.accepted, **self.outcomes}.items() if held}
-        in_use = {signature for held in accepted.values() for signature in held.models}
-        dropped = [key for key, verdict in self.verdicts.items() if verdict in (SLOWER, UNEQUAL) or key not in in_use]
-        return replace(feedback, accepted=accepted).without(dropped)
+        others = {job: accepted for job, accepted in feedback.accepted.items() if job not in self.outcomes}
+        return replace(feedback, accepted=others | passed)
 
 
-def run_trial(
-    connection: Connection, feedback: Feedback, jobs: dict[str, str], *, max_slowdown: float = 0.15, repeats: int = 5
-) -> Trial:
-    """`jobs` maps names to queries, which run read-only. A model that none of them meets gets no verdict."""
-    if not 0 <= max_slowdown < math.inf:
-        raise LearnerError("the slowdown must be finite and at least 0")
-    trial = Trial(feedback)
-    plans = {job: _compile(connection, job, sql) for job, sql in jobs.items()}
-    timed: dict[tuple[str, tuple[Hint, ...]], Timing] = {}
-    # Dropping a model changes the hints of every job that shared it, so go round until all that are left hold up.
-    while True:
-        feedback = feedback.without(trial.verdicts)
-        met = {score.signature for rows in plans.values() for row in rows if (score := feedback.score(row))}
-        hints = {job: tuple(feedback.hints(rows, on_trial=True)) for job, rows in plans.items()}
-        useful = {job: _changing_the_plan(connection, sql, hints[job]) for job, sql in jobs.items()}
-        refused = dict.fromkeys(met.difference(*useful.values()), NO_CHANGE)
-        for job in () if refused else filter(useful.get, jobs):
-            if (job, hints[job]) not in timed:
-                timed[job, hints[job]] = _time(connection, jobs[job], feedback, max_slowdown, repeats)
-            timing = trial.timings[job] = timed[job, hints[job]]
-            if timing.verdict != KEPT:
-                refused |= dict.fromkeys(useful[job], timing.verdict)
-        trial.verdicts |= refused or dict.fromkeys(met, KEPT)
-        if not refused:
-            trial.outcomes = {job: _accept(connection, jobs[job], hints[job]) if useful[job] else None for job in jobs}
-            return trial
+@dataclass(frozen=True)
+class Rules:
+    max_slowdown: float | None = None  # in place of the demand for a gain
+    repeats: int = 20
+
+    def __post_init__(self) -> None:
+        if not 0 <= (self.max_slowdown or 0) < math.inf:
+            raise LearnerError("the slowdown must be finite and at least 0")
+
+    def most(self, by_default: float) -> float:
+        return by_default if self.max_slowdown is None else 1 + self.max_slowdown
 
 
-def _accept(connection: Connection, sql: str, hints: Sequence[Hint]) -> Accepted:
-    return Accepted(frozenset(hint.signature for hint in hints), joins_of(planned(connection, with_hints(sql, hints))))
+def try_jobs(
+    runner: Runner, feedback: Feedback, jobs: Mapping[str, Sequence[str]], rules: Rules
+) -> Iterator[tuple[str, Accepted | str]]:
+    """Give each job's outcome. A job has one or more samples: the same query, with different parameters."""
+    for job, samples in jobs.items():  # first, since a trial can take hours
+        _check(runner, job, samples)
+    # A job may be tried while it is switched off, but a disabled model would stop all of its hints.
+    feedback = replace(feedback, disabled=Switches(models=feedback.disabled.models))
+    for job, samples in jobs.items():
+        try:
+            with runner.snapshot():
+                outcome = OWN_HINTS if any(map(has_hints, samples)) else _Job(runner, samples, rules).outcome(feedback)
+        except (psycopg.Error, LearnerError) as error:
+            if runner.connection.closed:
+                raise
+            outcome = f"it failed: {reason(error)}"
+        yield job, outcome
 
 
-def _compile(connection: Connection, job: str, sql: str) -> list[Row]:
+def run_trial(connection: Connection, feedback: Feedback, jobs: Mapping[str, Sequence[str]]) -> Trial:
+    return Trial(feedback, dict(try_jobs(Runner(connection), feedback, jobs, Rules())))
+
+
+def _check(runner: Runner, job: str, samples: Sequence[str]) -> None:
+    if len(set(map(template_of, samples))) > 1:
+        raise LearnerError(f"the samples of the job {job} differ in more than their parameters")
     try:
-        return planned(connection, sql)
+        with runner.snapshot():
+            for sql in samples:
+                explain(runner.connection, sql)
     except (psycopg.Error, LearnerError) as error:
         raise LearnerError(f"the job {job} cannot be planned: {reason(error)}") from None
 
 
-def _changing_the_plan(connection: Connection, sql: str, hints: Sequence[Hint]) -> set[str]:
-    """Return the models whose hint changes the plan, alone or as the last to be added."""
+class _Job:
+    def __init__(self, runner: Runner, samples: Sequence[str], rules: Rules) -> None:
+        self._runner, self._samples, self._rules = runner, samples, rules
+        self._patience = _PATIENCE * rules.most(1)
 
-    def shape(given: Sequence[Hint]) -> list[tuple[str, str | None, int]]:
-        root = read_plan(explain(connection, with_hints(sql, given))).root
+    def outcome(self, feedback: Feedback) -> Accepted | str:
+        if not (candidates := self._candidates(feedback)):
+            return NO_OTHER_PLAN
+        for steering in self._doing_less_work(candidates):
+            with contextlib.suppress(TooSlow):
+                # Rows that depend on the plan, as under a LIMIT with ties, would do so under any other plan too.
+                if outcome := self._timed(steering):
+                    return outcome
+        return NO_GAIN
+
+    def _candidates(self, feedback: Feedback) -> list[Steering]:
+        """Return the learned sizes, each join method off, and both. Of those that give the same plans, the first."""
+        sizes = learned_sizes(self._runner.connection, feedback, self._samples)
+        ways = [Steering(), Steering(sizes)]
+        ways += [Steering(given, (method,)) for given in ((), sizes) for method in JOIN_METHODS]
+        distinct: dict[str, Steering] = {}
+        for steering in dict.fromkeys(ways):
+            distinct.setdefault(repr([self._shape(with_hints(sql, steering)) for sql in self._samples]), steering)
+        return list(distinct.values())[1:]
+
+    def _shape(self, sql: str) -> list[tuple[str, str | None, int]]:
+        root = read_plan(explain(self._runner.connection, sql)).root
         return [(operator.name, operator.alias, len(operator.inputs)) for operator in root.walk()]
 
-    plain, full = shape(()), shape(hints)
-    if plain == full:
-        return set()
-    needed = [it for it in hints if shape([it]) != plain or shape([other for other in hints if other != it]) != full]
-    return {hint.signature for hint in needed or hints}  # any two of three may do what no one of them does
+    def _doing_less_work(self, candidates: Sequence[Steering]) -> list[Steering]:
+        """Return those that gain on every sample, least work first."""
+        totals = dict.fromkeys(candidates, 0.0)
+        for sql in self._samples:
+            if not totals:
+                break
+            plain = self._runner.count(sql)
+            limit_s = self._patience * plain.seconds
+            for steering in list(totals):
+                if run := self._gaining(with_hints(sql, steering), plain.result, limit_s):
+                    totals[steering] += run.result.total
+                    limit_s = min(limit_s, _BEHIND_THE_BEST * run.seconds)
+                else:
+                    del totals[steering]
+        return sorted(totals, key=totals.__getitem__)
 
+    def _gaining(self, sql: str, plain: Work, limit_s: float) -> Run[Work] | None:
+        try:
+            run = self._runner.count(sql, limit_s)
+        except (TooSlow, psycopg.DataError):  # another order of conditions can divide by zero
+            return None
+        # A plan that does less work may yet take longer, if it has fewer parallel workers.
+        gains = run.result.total <= self._rules.most(MOST_WORK) * plain.total
+        return run if gains and run.result.longest <= self._rules.most(1) * plain.longest else None
 
-def _time(connection: Connection, sql: str, feedback: Feedback, max_slowdown: float, repeats: int) -> Timing:
-    """Take turns on one snapshot, and keep each side's best time: other work on a machine only ever adds."""
-
-    def steered() -> str:  # timed with the query, since production pays for it too
-        hinted = with_hints(sql, feedback.hints(planned(connection, sql), on_trial=True))
-        planned(connection, hinted)  # as the advisor does, to see which plan the hints lead to
-        return hinted
-
-    plain_s = hinted_s = math.inf
-    with connection.transaction(force_rollback=True):
-        connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-        for _ in range(repeats):
-            connection.execute("SET LOCAL statement_timeout TO DEFAULT")
-            elapsed_s, expected = _run(connection, lambda: sql)
-            plain_s = min(plain_s, elapsed_s)
-            patience_s = min(1 + 3 * plain_s * (1 + max_slowdown), 2e6)  # a hint can make a query take hours
-            connection.execute(f"SET LOCAL statement_timeout = {round(1000 * patience_s)}".encode())
-            try:
-                elapsed_s, result = _run(connection, steered)
-            except psycopg.errors.QueryCanceled:
-                return Timing(plain_s, patience_s, SLOWER)
-            hinted_s = min(hinted_s, elapsed_s)
-            if result != expected:
-                return Timing(plain_s, hinted_s, UNEQUAL)
-    return Timing(plain_s, hinted_s, SLOWER if hinted_s > plain_s * (1 + max_slowdown) else KEPT)
-
-
-def _run(connection: Connection, sql: Callable[[], str]) -> tuple[float, Counter[str]]:
-    started = time.perf_counter()
-    rows = fetch(connection, sql())
-    return time.perf_counter() - started, as_bag(rows)
-
-
-def as_bag(rows: Iterable[Sequence[object]]) -> Counter[str]:
-    """A result in a form that compares equal whatever the order of its rows."""
-    return Counter(repr([f"{it:.{_FLOAT_DIGITS}g}" if isinstance(it, float) else it for it in row]) for row in rows)
+    def _timed(self, steering: Steering) -> Accepted | str | None:
+        """Run each sample without and with hints by turns, so that both meet the same load. None means no gain."""
+        is_cpu = self._runner.stopwatch.is_cpu
+        bound = math.log(self._rules.most(MOST_CPU_TIME if is_cpu else MOST_ELAPSED_TIME))
+        plain_s, hinted_s, logs = [], [], []
+        for _ in range(self._rules.repeats):
+            for sql in self._samples:
+                plain = self._runner.answer(sql)
+                hinted = self._runner.answer(with_hints(sql, steering), 2 * self._patience * plain.seconds)
+                if hinted.result != plain.result:
+                    return UNEQUAL
+                plain_s.append(plain.seconds)
+                hinted_s.append(hinted.seconds)
+                logs.append(math.log(hinted.seconds / plain.seconds))
+            spread = max(pstdev(logs), _CPU_NOISE if is_cpu else _ELAPSED_NOISE)
+            if abs(fmean(logs) - bound) > _STANDARD_ERRORS * spread / math.sqrt(len(logs)):
+                break
+        if fmean(logs) > bound:
+            return None
+        first = self._samples[0]
+        plan = operators_of(planned(self._runner.connection, with_hints(first, steering)))
+        models = frozenset(hint.signature for hint in steering.sizes)
+        return Accepted(models, plan, template_of(first), steering, fmean(plain_s), fmean(hinted_s))

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from learner_bridge.errors import LearnerError
 from learner_bridge.plans.plan import MOST_PLAN_BYTES, Plan, decode_json
 from learner_bridge.plans.postgres_plans import read_postgres
 from retroscope.ingest.formats.postgres_log import Entry, LogOptions, LogReader
 
-_ANNOUNCED = re.compile(r"duration: [\d.]+ ms  plan:")
+_ANNOUNCED = re.compile(r"duration: (\d{1,20}(?:\.\d+)?) ms  plan:")
 
 
 def log_reader(options: LogOptions) -> LogReader:
@@ -29,4 +30,6 @@ def plan_of(entry: Entry) -> Plan:
     text = entry.message.partition("plan:")[2]
     if not entry.problem and not text.lstrip().startswith("{"):
         raise LearnerError("the plan is not JSON; set auto_explain.log_format = json")
-    return read_postgres(decode_json(text.removeprefix("\n")))
+    plan, announced = read_postgres(decode_json(text.removeprefix("\n"))), _ANNOUNCED.search(entry.message)
+    # The log gives the duration even where `log_timing` is off.
+    return replace(plan, seconds=float(announced[1]) / 1000) if announced else plan

@@ -18,9 +18,9 @@ _MOST_PAIRED = 6
 _DAY_S = 86_400
 
 
-def features(operator: Operator, subplan: Subplan, estimated_rows: float | None) -> dict[str, float]:
+def features(operator: Operator, subplan: Subplan) -> dict[str, float]:
     found = {
-        "estimate": math.log(max(estimated_rows or 0, 1)),
+        "estimate": math.log(max(operator.estimated_rows or 0, 1)),
         "tables": float(len(subplan.tables)),
         "conditions": float(len(predicates := canonical(subplan.predicates))),
         "cost_estimate": math.log1p(operator.estimated_cost),

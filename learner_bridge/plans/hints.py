@@ -7,26 +7,45 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Literal, get_args
 from urllib.parse import quote, unquote
+
+import msgspec
 
 from learner_bridge.plans.predicates import unquoted
 
+JoinMethod = Literal["nestloop", "hashjoin", "mergejoin"]
+JOIN_METHODS: tuple[JoinMethod, ...] = get_args(JoinMethod)
+
 _ALIAS = r'"(?:[^"]|"")*+"'
 _ROWS = re.compile(rf"Rows\(((?:{_ALIAS} )++)#\d+\)")
-_OURS = re.compile(r"/\*\+ ([^*]*+)\*/ /\* engine_rows=(\d{1,30}(?:,\d{1,30})*+) \*/")
+_OURS = re.compile(r"/\*\+ ([^*]*+)\*/ /\* learner \*/")
 _COMMENT = re.compile(r"/\*([^*]*+)\*/")
 _TAG = re.compile(r"\b(job|account)='([^']*+)'")
 _ESCAPE = re.compile(r"\\x(?=[0-9A-F]{2})")
 _MOST_ROWS = 1e18
 
 
-@dataclass(frozen=True)
-class Hint:
+class Hint(msgspec.Struct, frozen=True):
+    """The size of one join."""
+
     signature: str  # of the model that gave it
     aliases: tuple[str, ...]
     rows: float
-    engine_rows: float
+
+    def __post_init__(self) -> None:
+        if not can_name(self.aliases):
+            raise ValueError("a hint cannot name these aliases")
+
+
+class Steering(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """All that is said to the optimizer about one query. It is false if that is nothing."""
+
+    sizes: tuple[Hint, ...] = ()
+    off: tuple[JoinMethod, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.sizes or self.off)
 
 
 def can_name(aliases: Sequence[str]) -> bool:
@@ -38,20 +57,22 @@ def has_hints(sql: str) -> bool:
     return "/*+" in sql
 
 
-def with_hints(sql: str, hints: Sequence[Hint]) -> str:
-    """The engine's own estimates go along, since the hinted plan, and so the telemetry, will show only ours."""
-    if not hints:
-        return sql
-    rows = " ".join(f"Rows({' '.join(map(_quoted, hint.aliases))} #{_whole(hint.rows)})" for hint in hints)
-    return f"/*+ {rows} */ /* engine_rows={','.join(_whole(hint.engine_rows) for hint in hints)} */ {sql}"
+def with_hints(sql: str, steering: Steering) -> str:
+    hints = [f"Set(enable_{method} off)" for method in steering.off]
+    hints += [f"Rows({_names(hint.aliases)} #{round(min(max(hint.rows, 1), _MOST_ROWS))})" for hint in steering.sizes]
+    return _marked(hints, sql) if hints else sql
 
 
-def replaced_estimates(sql: str) -> dict[frozenset[str], float]:
-    """Return the engine's own estimate of each join that `with_hints` hinted, by its aliases."""
+def with_join_order(sql: str, aliases: Sequence[str]) -> str:
+    """Have these relations joined first. Without nested loops, no join's size depends on a row from outside."""
+    return _marked([f"Leading({_names(aliases)})", "Set(enable_nestloop off)"], sql)
+
+
+def hinted_joins(sql: str) -> list[frozenset[str]] | None:
+    """Return the aliases of each join whose size `with_hints` gave, or None if the text has no hints of ours."""
     if not (found := _OURS.search(sql)):
-        return {}
-    joins = [frozenset(map(unquoted, re.findall(_ALIAS, names))) for names in _ROWS.findall(found[1])]
-    return dict(zip(joins, map(float, found[2].split(",")), strict=False))
+        return None
+    return [frozenset(map(unquoted, re.findall(_ALIAS, names))) for names in _ROWS.findall(found[1])]
 
 
 def with_tags(sql: str, job: str, account: str) -> str:
@@ -65,14 +86,14 @@ def tags(sql: str) -> dict[str, str]:
     return {name: unquote(_ESCAPE.sub("%", value)) for name, value in reversed(found)}
 
 
+def _marked(hints: Sequence[str], sql: str) -> str:
+    return f"/*+ {' '.join(hints)} */ /* learner */ {sql}"
+
+
 def _escaped(value: str) -> str:
     r"""Percent-encode, with `\x` for the percent sign: `100% done` becomes `100\x25 done`."""
     return quote(value, safe=" ").replace("%", "\\x")
 
 
-def _quoted(alias: str) -> str:
-    return '"' + alias.replace('"', '""') + '"'
-
-
-def _whole(rows: float) -> str:
-    return str(round(min(max(rows, 1), _MOST_ROWS)))
+def _names(aliases: Sequence[str]) -> str:
+    return " ".join('"' + alias.replace('"', '""') + '"' for alias in aliases)

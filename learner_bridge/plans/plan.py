@@ -49,6 +49,7 @@ class Plan:
     engine: str
     root: Operator
     sql: str = ""
+    seconds: float | None = None  # that the whole query ran for
 
 
 def decode_json(text: bytes | str) -> Any:

@@ -80,7 +80,8 @@ def read_postgres(document: object, sql: str = "") -> Plan:
         document = document[0]
     explained = typed(document, _Explained, "a PostgreSQL plan")
     check_size(explained.plan)
-    return Plan(ENGINE, _operator(explained.plan, _Place()), explained.sql or sql)
+    seconds = None if explained.plan.actual_total_time is None else _elapsed_s(explained.plan, _Place())
+    return Plan(ENGINE, _operator(explained.plan, _Place()), explained.sql or sql, seconds)
 
 
 def _operator(node: _Node, place: _Place) -> Operator:

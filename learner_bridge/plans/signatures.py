@@ -51,19 +51,23 @@ def subplans(plan: Plan) -> dict[Operator, Subplan]:
     operators = list(plan.root.walk())
     if sum(len(text) for each in operators for text in (*each.conditions, *each.details)) > MOST_CONDITION_CHARACTERS:
         raise LearnerError(f"a plan's conditions are over the limit of {MOST_CONDITION_CHARACTERS:,} characters")
-    uses = Counter(operator.table for operator in operators)
-    # An alias is part of a signature only where it tells two uses of one table apart.
-    labels = {
-        each.alias: _short(each.table if each.table and uses[each.table] == 1 else f"{each.table or ''}@{each.alias}")
-        for each in operators
-        if each.alias
-    }
+    labels = labels_of(plan)
     found: dict[Operator, Subplan] = {}
     for operator in reversed(operators):
         found[operator] = _subplan(operator, found, labels)
         if len(found[operator].predicates) > MOST_PREDICATES:
             raise LearnerError(f"a plan is over the limit of {MOST_PREDICATES:,} conditions")
     return found
+
+
+def labels_of(plan: Plan) -> dict[str, str]:
+    """Return the name that each alias has in signatures: its table's, unless it must tell two uses of that apart."""
+    uses = Counter(operator.table for operator in plan.root.walk())
+    return {
+        each.alias: _short(each.table if each.table and uses[each.table] == 1 else f"{each.table or ''}@{each.alias}")
+        for each in plan.root.walk()
+        if each.alias
+    }
 
 
 def _short(label: str) -> str:

@@ -74,28 +74,34 @@ def read_plan(document: object, sql: str = "") -> Plan:
     return postgres_plans.read_postgres(document, sql)
 
 
+def job_and_account(sql: str, job: str = "", account: str = "") -> tuple[str, str]:
+    """Tags in the query's text take the place of `job` and `account`."""
+    tags = hints.tags(sql)
+    return _without_login(tags.get("job", job)), _without_login(tags.get("account", account))
+
+
+def _without_login(name: str) -> str:
+    return redact(name) if has_login(name) else name
+
+
 def flatten(
     plan: Plan, *, time: datetime | None = None, engine_version: str = "", job: str = "", account: str = ""
 ) -> list[Row]:
-    """Tags in the query's text take the place of `job` and `account`."""
-    described, tags = subplans(plan), hints.tags(plan.sql)
-    replaced = hints.replaced_estimates(plan.sql)
-    is_foreign = hints.has_hints(plan.sql) and not replaced
+    described = subplans(plan)
+    hinted = hints.hinted_joins(plan.sql)
+    is_foreign = hints.has_hints(plan.sql) and hinted is None
     operators = list(plan.root.walk())
     query = digest(time, plan.sql, [(each.name, each.actual_rows, each.seconds) for each in operators])
-    names = tags.get("job", job), tags.get("account", account), engine_version
-    job, account, engine_version = (redact(name) if has_login(name) else name for name in names)
+    job, account = job_and_account(plan.sql, job, account)
     rows = []
     for position, operator in enumerate(operators):
         subplan = described[operator]
         is_join = operator.kind.endswith(JOIN) and subplan.is_hintable and subplan.is_standalone
-        is_restored = is_join and subplan.aliases in replaced
-        estimated_rows = replaced[subplan.aliases] if is_restored else operator.estimated_rows
         rows.append(
             Row(
                 time=time,
                 engine=plan.engine,
-                engine_version=engine_version,
+                engine_version=_without_login(engine_version),
                 account=account,
                 job=job,
                 query=query,
@@ -104,10 +110,10 @@ def flatten(
                 subplan=subplan.template[:_TEMPLATE_CHARACTERS],
                 signatures=subplan.signatures(plan.engine),
                 join_aliases=tuple(sorted(subplan.aliases)) if is_join else (),
-                features=features(operator, subplan, estimated_rows),
+                features=features(operator, subplan),
                 has_own_size=operator.kind != PASS and subplan.is_standalone,
-                steered=is_foreign or (not is_restored and any(join <= subplan.aliases for join in replaced)),
-                estimated_rows=estimated_rows,
+                steered=is_foreign or any(join <= subplan.aliases for join in hinted or ()),
+                estimated_rows=operator.estimated_rows,
                 estimated_cost=operator.estimated_cost,
                 actual_rows=operator.actual_rows,
                 seconds=operator.seconds,

@@ -16,8 +16,8 @@ import pytest
 
 import retroscope
 from learner_bridge.feedback import feedback_file
-from learner_bridge.feedback.service import models_for
 from learner_bridge.plans import telemetry_file
+from learner_bridge.plans.hints import with_hints
 from learner_bridge.plans.sources import read_file
 from playback_bridge.replay.journal import Journal
 from retroscope.monitors.definitions import Definition
@@ -66,8 +66,8 @@ def test_the_models_still_fit_their_plan(version):
     """A change to signatures or features would leave every saved model unused, or wrong."""
     (rows,) = read_file(version / "learner/plan.json", "17.2")
     feedback = feedback_file.load(version / "learner/feedback.json")
-    answer = models_for(feedback, [msgspec.structs.replace(row, job="nightly") for row in rows])
-    assert (answer["hints"], answer["passed_trial"]) == ('/*+ Rows("i" "o" #900) */ /* engine_rows=5 */ ', True)
+    assert with_hints("", feedback.steering("nightly", lambda: rows)).startswith('/*+ Rows("i" "o" #900) */')
+    assert feedback.objection("nightly", "") is None and feedback.accepted["nightly"].is_plan(rows)
 
 
 def test_the_telemetry_is_the_same(version):

@@ -10,6 +10,7 @@ import duckdb
 import msgspec
 import pytest
 
+import retroscope
 from learner_bridge.feedback import feedback_file
 from learner_bridge.feedback.registry import Feedback, Switches
 from learner_bridge.postgres import explain
@@ -19,6 +20,7 @@ from tests.support.servers import ROOT
 
 ITEMS, TAGS = row_of(scan()), row_of(scan(table="tags"))
 TWO_LINEAGES = constant([(TAGS, 5)], version="v2", engine_version="170.1", onto=constant([(ITEMS, 100)]))
+ACCEPTING = '{"format": 1, "accepted": {"job": {"models": [], "plan": "", "steering": %s}}}'
 
 
 def learner(*arguments):
@@ -47,13 +49,16 @@ def test_from_saved_plans_to_served_hints(hinting_server, connection, tmp_path):
 
     windows = "--train-from", "2026-01-01", "--validate-from", "2026-01-03", "--until", "2026-01-05"
     assert re.search(r"rows +\d+  passed", learner("train", *telemetry, *feedback, *windows, "--min-samples", 2).out)
-    (tmp_path / "report.sql").write_text(MISJUDGED.format(day=9) + ";\n")
-    tried = learner("trial", tmp_path / "report.sql", *feedback, "--postgres", hinting_server.url(), "--repeats", 2)
-    assert re.match("report .* accepted with", tried.out), tried
+    samples = [tmp_path / str(number) / "report.sql" for number in (8, 9)]
+    for path in samples:
+        path.parent.mkdir()
+        path.write_text(MISJUDGED.format(day=path.parent.name) + ";\n")
+    tried = learner("trial", *samples, *feedback, "--postgres", hinting_server.url(), "--repeats", 2)
+    assert re.match("report +accepted with .*the sizes from .* without hints", tried.out) and not tried.err, tried
     assert "accepted for report: " in learner("models", *feedback).out
 
     environment = {name: value for name, value in os.environ.items() if name != "RETROSCOPE_TOKEN"}
-    command = [*COMMAND, "learner", "serve", *feedback, "--port", "0"]
+    command = [*COMMAND, "learner", "serve", *feedback, "--port", "0", "--store", tmp_path / "s", "--node-name", "n"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as server:
         try:
             url = server.stderr.readline().split()[-1] + "/api/models"
@@ -63,18 +68,36 @@ def test_from_saved_plans_to_served_hints(hinting_server, connection, tmp_path):
             assert (status, answer["revision"]) == (200, 2)
             assert 'Rows("i" "o" #400)' in answer["hints"]
             hinted = explain(connection, answer["hints"] + MISJUDGED.format(day=50))
-            assert "Materialize" in str(hinted)
+            assert not answer["passed_trial"]
             assert post(url, question | {"plan": hinted})[1]["passed_trial"]
-            assert {round(it["predicted"]) for it in answer["models"] if it["model"]["target"] == "rows"} == {400}
+            by_text = post(url, {"sql": MISJUDGED.format(day="$1"), "job": "report"})[1]
+            assert (by_text["hints"], by_text["passed_trial"]) == (answer["hints"], True)
+            assert not post(url, {"sql": "SELECT 1", "job": "report"})[1]["passed_trial"]
+            assert 400 in {round(it["predicted"]) for it in answer["models"] if it["model"]["target"] == "rows"}
             assert learner("disable", *feedback, "--job", "report").out == "revision 3; disabled: job report\n"
             assert [post(url, question)[1][field] for field in ("revision", "hints", "models")] == [3, "", []]
-            assert post(url, {"plan": 5})[0] == 400
+            assert post(url, {"plan": 5})[0] == post(url, {"job": "report"})[0] == 400
             assert post(url, question, Origin="http://localhost:1")[0] == 403
             feedback[1].unlink()
             assert post(url, question)[0] == 503
         finally:
             server.terminate()
     assert server.returncode == 0
+    store = retroscope.open(tmp_path / "s")
+    uses = store.query("SELECT why_not FROM learner_jobs PER KEY").rows()
+    expected = ["not confirmed", None, None, "not confirmed", *["switched off"] * 3]
+    assert [(row["key"], row["why_not"].get("n")) for row in uses] == [("report", why) for why in expected]
+    assert {row["hinted"]["n"] for row in store.query("SELECT hinted FROM learner PER KEY").rows()} == {400}
+
+
+def test_a_trial_needs_no_models_and_says_when_it_has_no_cpu_time(hinting_server, connection, tmp_path):
+    connection.execute("CREATE ROLE reader LOGIN IN ROLE pg_read_all_data")
+    connection.execute("ALTER ROLE reader SET session_preload_libraries = pg_hint_plan")
+    (tmp_path / "count.sql").write_text("SELECT count(*) FROM orders")
+    dsn = hinting_server.url().replace("tester", "reader")
+    tried = learner("trial", tmp_path / "count.sql", "--feedback", tmp_path / "f.json", "--postgres", dsn)
+    assert (tried.status, tried.out) == (0, "count          gets no hints: no other plan\nrevision 1 holds 0 models\n")
+    assert "is new, so there are no learned sizes" in tried.err and "judged by elapsed time" in tried.err
 
 
 def test_a_failed_collect_names_the_place_and_stores_nothing(tmp_path):
@@ -142,6 +165,8 @@ def test_writers_at_once_lose_no_change(tmp_path):
         ('{"format": 2, "models": []}', "has format 2"),
         ('{"models": {}}', "not a feedback file"),
         ('{"format": 1, "disabled": {"job": ["typo"]}}', "unknown field `job`"),
+        (ACCEPTING % '{"off": ["nestloop off) */ SELECT"]}', "Invalid enum value"),
+        (ACCEPTING % '{"sizes": [{"signature": "", "aliases": ["a", "*/"], "rows": 1}]}', "cannot name these aliases"),
         ("", "not a feedback file"),
     ],
 )
@@ -169,6 +194,7 @@ def test_bad_options(hinting_server, tmp_path):
         ((*train, "--validate-from", "soon"), '"soon" is not a time'),
         ((*train, "--validate-from", "2026-01-05", "--max-mean-error", "nan"), "finite"),
         ((*train, "--validate-from", "2026-01-05"), "No such file"),
+        (("trial", job, *feedback, "--postgres", "", "--max-slowdown", "nan"), "finite"),
         (("trial", job, *feedback, "--postgres", ""), "the DSN is empty"),
         (("trial", job, *feedback, "--postgres", "hunter2"), "the DSN is neither"),
         (("trial", job, *feedback, "--postgres", hinting_server.url("missing")), '"missing" does not exist'),

@@ -20,7 +20,8 @@ def test_the_demo_learns_catches_drift_and_closes_the_loop(hinting_server, tmp_p
     assert float(on_postgres[0]) > 10 * float(on_postgres[1])
     assert "So far this finds 0 episodes" in said
     assert re.search(r"Open episodes: [1-9]\d* before, 0 a day later", said)
-    assert re.search(r"without hints, .* with: ", said)
+    assert re.search(r"audit (accepted with|gets no hints)", said)
+    assert "In the backend's CPU time" in said
     assert "all with equal results" in said
 
     feedback, store = feedback_file.load(tmp_path / "store/demo-feedback.json"), retroscope.open(tmp_path / "store")

@@ -9,7 +9,7 @@ import pytest
 import retroscope
 from learner_bridge.plans.auto_explain import log_reader, with_plans
 from learner_bridge.plans.sources import LogTail, read_file, rows_of
-from learner_bridge.postgres import fetch
+from learner_bridge.postgres import explain, fetch
 from retroscope.ingest.formats.postgres_log import LogOptions
 from tests.support.command_line import COMMAND, run
 from tests.support.learner import analyzed, constant, saved
@@ -110,7 +110,9 @@ def test_follow_reports_a_live_server_through_a_rotation(hinting_server, connect
         try:
             assert "following" in process.stderr.readline()
             logged(".log", "SET auto_explain.log_format = text", "SELECT 1", "SET auto_explain.log_format = json")
-            logged(".log", "SET auto_explain.log_analyze = off", "SELECT 1", "SET auto_explain.log_analyze = on", SQL)
+            logged(".log", "SET auto_explain.log_analyze = off", "SELECT 1", "SET auto_explain.log_analyze = on")
+            explain(connection, SQL)  # as `steer` may, which is no cause for a warning
+            logged(".log", "SET auto_explain.log_timing = off", f"/* job='nightly' */ {SQL}")
             wait_for(errors, "the first plan")
             names = set(folder.iterdir())
             wait_for(lambda: fetch(connection, "SELECT pg_rotate_logfile()") and set(folder.iterdir()) - names, "it")
@@ -120,6 +122,8 @@ def test_follow_reports_a_live_server_through_a_rotation(hinting_server, connect
             process.terminate()
         _, warnings = process.communicate()
     assert (process.returncode, errors()) == (0, [1, 6667])
+    timed = retroscope.open(store).query("SELECT plain_seconds FROM learner_jobs PER KEY").rows()
+    assert timed[0]["key"] == "nightly" and timed[0]["plain_seconds"]["pg1"] > 0
     assert warnings.splitlines() == [
         "warning: skipped a plan: the plan is not JSON; set auto_explain.log_format = json",
         "warning: skipped a plan: it has no actual counts; set auto_explain.log_analyze = on",

@@ -3,6 +3,7 @@ import re
 import tomllib
 
 import pytest
+from msgspec.structs import replace
 
 import retrolog
 import retroscope
@@ -10,7 +11,8 @@ from learner_bridge import Advisor
 from learner_bridge.cli.demo import DRIFT
 from learner_bridge.feedback import feedback_file
 from learner_bridge.feedback.health import COVERAGE_QUERIES
-from learner_bridge.feedback.registry import Switches
+from learner_bridge.feedback.registry import Accepted, Switches
+from learner_bridge.plans.hints import Hint, Steering, with_hints, with_tags
 from tests.support.learner import constant, row_of, saved, scan
 from tests.support.servers import ROOT
 
@@ -20,6 +22,9 @@ MONITORS = {
 }
 ITEMS, TAGS = row_of(scan()), row_of(scan(table="tags"))
 BOTH = constant([(ITEMS, 100), (TAGS, 100)])
+NIGHTLY = Accepted(frozenset(), "", "", Steering(off=("nestloop",)), plain_seconds=2.0, hinted_seconds=1.0)
+PLAIN = with_tags("SELECT * FROM items WHERE size < 5", "nightly", "sales")
+STEERED = with_hints(PLAIN, NIGHTLY.steering)
 
 
 class Fleet:
@@ -28,7 +33,9 @@ class Fleet:
 
     def start(self, name, path):
         self.nodes.append(retrolog.connect(str(self.folder / "store"), name, wall_ns=self._tick))
-        return Advisor(path, self.nodes[-1])
+        advisor = Advisor(path, self.nodes[-1])
+        advisor.ran(with_tags("SELECT 1", "unsteered", ""), 1)  # a monitor waits until its variables have a key
+        return advisor
 
     def _tick(self):
         self.now_ns += 1000
@@ -96,6 +103,59 @@ def test_an_instance_that_keeps_an_old_version(fleet, tmp_path, lag_s):
         fleet.now_ns += lag_s * 10**9
     expected = {"learner_mixed_versions": [(ITEMS.signatures[0], False)], "learner_stale_feedback": [(None, False)]}
     assert fleet.episodes() == (expected if lag_s > 60 else {})
+
+
+@pytest.mark.parametrize(
+    ("runs", "is_open"),
+    [
+        ([(STEERED, 2.2)], []),
+        ([(STEERED, 2.4)], [True]),  # against the trial's time
+        ([(PLAIN, 10), (STEERED, 11)], []),  # against the instance's own
+        ([(PLAIN, 1), (STEERED, 1.2)], [True]),
+        ([(STEERED, 1), (STEERED, 1), (STEERED, 50), (STEERED, 50)], []),  # most of the last five must be slow
+        ([(STEERED, 1)] * 9 + [(STEERED, 3)] * 3, [True]),
+        ([(STEERED, 3), (STEERED, 1)], [False]),
+        ([(PLAIN + " LIMIT 1", 0.1), (STEERED, 1), (PLAIN + " LIMIT 1", 0.1)], []),  # another query of the job
+        ([(STEERED, 3), (PLAIN + " LIMIT 1", 99)], [True]),
+        ([(f"/*+ SeqScan(items) */ {PLAIN}", 0.1), (STEERED, 1)], []),
+    ],
+)
+def test_a_steered_job_that_has_become_slower(fleet, tmp_path, runs, is_open):
+    advisor = fleet.start("a", saved(tmp_path / "feedback.json", replace(BOTH, accepted={"nightly": NIGHTLY})))
+    for sql, seconds in runs:
+        advisor.observe(scan(ms=1000 * seconds), sql)
+    assert fleet.episodes().get("learner_slower_job", []) == [("nightly", each) for each in is_open]
+
+
+@pytest.mark.parametrize("remedy", ["disable", "disable its account", "reject", "accept other hints", "stop", "none"])
+def test_a_job_is_slower_until_its_hints_are_out_of_use(fleet, tmp_path, remedy):
+    path = saved(tmp_path / "feedback.json", replace(BOTH, accepted={"nightly": NIGHTLY}))
+    advisor = fleet.start("a", path)
+    advisor.observe(scan(ms=9000), STEERED)
+    changes = {
+        "disable": {"disabled": Switches(jobs=frozenset({"nightly"}))},
+        "disable its account": {"disabled": Switches(accounts=frozenset({"sales"}))},
+        "reject": {"accepted": {}},
+        "accept other hints": {"accepted": {"nightly": replace(NIGHTLY, steering=Steering(off=("hashjoin",)))}},
+        "none": {"disabled": Switches(jobs=frozenset({"another"}))},
+    }
+    if remedy == "stop":
+        advisor.__exit__()
+    else:
+        feedback_file.update(path, lambda held: replace(held, **changes[remedy]))
+        advisor.ran(STEERED, 1 if remedy == "accept other hints" else 9)  # it began before the change
+    assert fleet.episodes() == {"learner_slower_job": [("nightly", remedy == "none")]}
+
+
+@pytest.mark.parametrize(("actual", "drifts"), [(199, False), (201, True)])
+def test_a_hinted_size_that_drifts(fleet, tmp_path, actual, drifts):
+    sides = [scan(table=table)[0]["Plan"] for table in ("items", "orders")]
+    plan = {"Plan": {"Node Type": "Hash Join", "Plan Rows": 100, "Actual Rows": actual, "Actual Loops": 1}}
+    plan["Plan"]["Plans"] = sides
+    signature = row_of(plan).signatures[0]
+    advisor = fleet.start("a", saved(tmp_path / "feedback.json", constant([(row_of(plan), 5000)])))
+    advisor.observe(plan, with_hints(PLAIN, Steering((Hint(signature, ("items", "orders"), 100),))))
+    assert fleet.episodes() == ({"learner_drift": [(signature, True)]} if drifts else {})
 
 
 def test_the_demo_and_the_dashboard_use_the_shipped_monitors():

@@ -60,7 +60,7 @@ def test_a_statement_that_has_no_plan(hinting_server, connection, tmp_path, capl
         assert advisor.steer(connection, sql, job="job").endswith(sql)
     assert "hunter2" not in caplog.text
     with pytest.raises(LearnerError) as caught:
-        run_trial(connection, Feedback(), {"job": sql})
+        run_trial(connection, Feedback(), {"job": [sql]})
     assert "hunter2" not in shown(caught)
     # The server logs a statement that fails, so it must not be asked to explain this one.
     assert not any("ALTER ROLE app" in log.read_text() for log in hinting_server.folder.glob("data/log/*.log"))

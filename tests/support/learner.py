@@ -7,7 +7,7 @@ from learner_bridge.feedback import feedback_file
 from learner_bridge.feedback.registry import Feedback, Lineage, Model
 from learner_bridge.plans.signatures import LEVELS
 from learner_bridge.plans.telemetry import flatten, read_plan
-from learner_bridge.postgres import explain
+from learner_bridge.postgres import explain, planned
 
 # The first join is taken for one row and has 400, so `tags` is scanned for each of them and not materialized.
 MISJUDGED = """SELECT count(*) FROM orders o JOIN items i ON i.order_id = o.id AND o.id + 0 = i.order_id
@@ -20,6 +20,10 @@ def day(number):
 
 def analyzed(connection, sql):
     return flatten(read_plan(explain(connection, sql, analyze=True), sql))
+
+
+def first_join(connection, sql):
+    return next(row for row in planned(connection, sql) if row.join_aliases == ("i", "o"))
 
 
 def scan(actual=100, *, estimate=10, condition="(size < 5)", table="items", ms=1.0):

@@ -1,0 +1,63 @@
+"""Reports one optimizer instance's jobs into the log `learner_jobs`, with a key for each job."""
+
+from __future__ import annotations
+
+from collections import OrderedDict, deque
+from statistics import median_low
+
+import retrolog
+from learner_bridge.feedback.registry import Feedback
+
+LOG = "learner_jobs"
+RUNS_KEPT = 5
+MOST_SERIES = 10_000
+
+
+class JobReporter:
+    """Not safe under threads."""
+
+    def __init__(self, node: retrolog.Node) -> None:
+        self._log = node.log(LOG)
+        self._feedback = Feedback()
+        # The last runs' seconds, by job, template and whether they had hints. The series used last comes last.
+        self._series: OrderedDict[tuple[str, str, bool], deque[float]] = OrderedDict()
+        self._steered: dict[str, str] = {}  # the last account of each job that has `hinted_seconds` in the log
+        self.retire()  # what an earlier run of this node wrote would otherwise stand
+
+    def retire(self) -> None:
+        """Say that this instance steers no job. A write without a key counts for every key."""
+        self._log.update(steered=False, hinted_seconds=None, plain_seconds=None)
+
+    def adopt(self, feedback: Feedback) -> None:
+        """Forget the times of hints that a new revision takes out of use."""
+        old, self._feedback = self._feedback, feedback
+        if feedback is old:
+            return
+        for job, account in list(self._steered.items()):
+            if feedback.objection(job, account) or feedback.accepted[job] != old.accepted[job]:
+                del self._steered[job]
+                self._log.unset("hinted_seconds", key=job)
+        for job, template, has_hints in list(self._series):
+            if has_hints and job not in self._steered:
+                del self._series[job, template, has_hints]
+
+    def decided(self, job: str, account: str, why_not: str | None) -> None:
+        if job:
+            self._log.update(key=job, steered=why_not is None, why_not=why_not, account=account)
+
+    def ran(self, job: str, account: str, template: str, seconds: float, *, has_hints: bool) -> None:
+        """Log the medians of a query's last runs. A job may have other queries, whose times must not be compared."""
+        if not job or (has_hints and self._feedback.objection(job, account)):  # hints that are out of use by now
+            return
+        self._series.setdefault((job, template, has_hints), deque(maxlen=RUNS_KEPT)).append(seconds)
+        self._series.move_to_end((job, template, has_hints))
+        if len(self._series) > MOST_SERIES:
+            self._series.popitem(last=False)
+        plain, hinted = (self._series.get((job, template, way)) for way in (False, True))
+        if hinted:
+            self._steered[job] = account
+        elif job in self._steered:
+            return
+        plain_s = median_low(plain) if plain else self._feedback.accepted[job].plain_seconds
+        hinted_s = median_low(hinted) if hinted else None
+        self._log.update(key=job, plain_seconds=plain_s, plain_from_trial=not plain, hinted_seconds=hinted_s)
