@@ -48,7 +48,7 @@ def log_playback(stack):
 def running_learner(stack):
     feedback = saved(stack.folder / "feedback.json", constant([(row_of(scan()), 100)]))
     with retrolog.connect(stack.topic_url, "optimizer") as node:
-        Advisor(feedback, node).observe(scan(300))
+        Advisor(feedback, node).observe(scan(300), "/* job='nightly' */ SELECT * FROM items")
         yield
 
 
