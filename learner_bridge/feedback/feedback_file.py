@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from learner_bridge.errors import LearnerError
-from learner_bridge.feedback.registry import FORMAT, Feedback
+from learner_bridge.feedback.registry import FORMATS, Feedback
 from retrolog.files import replacing
 
 MOST_BYTES = 128 << 20
@@ -23,8 +23,8 @@ def load(path: Path) -> Feedback:
     try:
         with path.open("rb") as file:
             data = _within_limit(file.read(MOST_BYTES + 1), f"{path} is").decode("utf-8-sig")
-        if (found := msgspec.json.decode(data, type=_Header).format) != FORMAT:
-            raise LearnerError(f"{path} has format {found}, and this version of Retroscope reads format {FORMAT}")
+        if (found := msgspec.json.decode(data, type=_Header).format) not in FORMATS:
+            raise LearnerError(f"{path} has format {found}; this version of Retroscope reads up to {FORMATS[-1]}")
         feedback = msgspec.json.decode(data, type=Feedback)
     except OSError as error:
         raise LearnerError(f"cannot read {path}: {error.strerror}") from None
@@ -32,6 +32,10 @@ def load(path: Path) -> Feedback:
         raise LearnerError(f"{path} is not a feedback file: {error}") from None
     if any(model.version not in feedback.lineages for model in feedback.models.values()):
         raise LearnerError(f"{path} is not a feedback file: a model has no lineage")
+    for accepted in feedback.accepted.values():
+        for hint in accepted.steering.sizes:
+            if hint.signature not in accepted.models or hint.signature not in feedback.models:
+                raise LearnerError(f"{path} is not a feedback file: a hint has no model")
     return feedback
 
 
@@ -42,7 +46,9 @@ def update(path: Path, change: Callable[[Feedback], Feedback], *, create: bool =
         before = Feedback() if is_new else load(path)
         after = change(before)
         if is_new or after != before:
-            after = msgspec.structs.replace(after, revision=before.revision + 1)
+            # A reader of format 1 would drop the hints when it wrote the file back, so it must refuse the file.
+            needed = 2 if any(accepted.steering for accepted in after.accepted.values()) else 1
+            after = msgspec.structs.replace(after, format=needed, revision=before.revision + 1)
             data = msgspec.json.encode(after, order="deterministic") + b"\n"
             draft.write_bytes(_within_limit(data, f"{path} was not changed, since it would be"))
     return before, after

@@ -15,7 +15,7 @@ from learner_bridge.plans.hints import Hint, Steering, can_name
 from learner_bridge.plans.signatures import digest
 from learner_bridge.plans.telemetry import Row, Target, floored
 
-FORMAT = 1
+FORMATS = (1, 2)  # in 2, an accept list may hold its hints
 # Why a query is not steered.
 NOT_ACCEPTED, SWITCHED_OFF, OTHER_PLAN = "no accept list", "switched off", "another plan"
 
@@ -84,7 +84,7 @@ class Score:
 
 
 class Feedback(msgspec.Struct, frozen=True):
-    format: int = FORMAT
+    format: int = FORMATS[0]
     revision: int = 0
     disabled: Switches = Switches()
     accepted: dict[str, Accepted] = {}  # by job

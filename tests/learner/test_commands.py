@@ -20,7 +20,7 @@ from tests.support.servers import ROOT
 
 ITEMS, TAGS = row_of(scan()), row_of(scan(table="tags"))
 TWO_LINEAGES = constant([(TAGS, 5)], version="v2", engine_version="170.1", onto=constant([(ITEMS, 100)]))
-ACCEPTING = '{"format": 1, "accepted": {"job": {"models": [], "plan": "", "steering": %s}}}'
+ACCEPTING = '{"format": 2, "accepted": {"job": {"models": [], "plan": "", "steering": %s}}}'
 
 
 def learner(*arguments):
@@ -100,6 +100,16 @@ def test_a_trial_needs_no_models_and_says_when_it_has_no_cpu_time(hinting_server
     assert "is new, so there are no learned sizes" in tried.err and "judged by elapsed time" in tried.err
 
 
+def test_a_file_has_format_2_only_while_it_holds_hints(tmp_path):
+    path = tmp_path / "feedback.json"
+    path.write_text(ACCEPTING % '{"off": ["nestloop"]}')
+    assert learner("disable", "--feedback", path, "--job", "other").status == 0
+    held = json.loads(path.read_bytes())
+    assert (held["format"], held["accepted"]["job"]["steering"]["off"]) == (2, ["nestloop"])
+    feedback_file.update(path, lambda held: msgspec.structs.replace(held, accepted={}))
+    assert json.loads(path.read_bytes())["format"] == 1
+
+
 def test_a_failed_collect_names_the_place_and_stores_nothing(tmp_path):
     good, bad, table = tmp_path / "good.json", tmp_path / "bad.log", tmp_path / "t.parquet"
     good.write_text(json.dumps(scan()))
@@ -162,11 +172,12 @@ def test_writers_at_once_lose_no_change(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"format": 2, "models": []}', "has format 2"),
+        ('{"format": 3, "models": []}', "has format 3"),
         ('{"models": {}}', "not a feedback file"),
         ('{"format": 1, "disabled": {"job": ["typo"]}}', "unknown field `job`"),
         (ACCEPTING % '{"off": ["nestloop off) */ SELECT"]}', "Invalid enum value"),
         (ACCEPTING % '{"sizes": [{"signature": "", "aliases": ["a", "*/"], "rows": 1}]}', "cannot name these aliases"),
+        (ACCEPTING % '{"sizes": [{"signature": "gone", "aliases": ["a", "b"], "rows": 1}]}', "a hint has no model"),
         ("", "not a feedback file"),
     ],
 )
