@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import retrolog
-from learner_bridge.errors import LearnerError
 from learner_bridge.feedback.instance import NO_FEEDBACK, Instance
 from learner_bridge.feedback.registry import OTHER_PLAN, Feedback
 from learner_bridge.plans.hints import Steering, has_hints, with_hints, with_tags
@@ -70,9 +69,10 @@ class Advisor:
 
     def ran(self, sql: str, seconds: float) -> None:
         """Log the time of a query that `steer` returned."""
-        if not 0 <= seconds < math.inf:
-            raise LearnerError("a query's seconds must be finite and at least 0")
-        self._instance.ran(*job_and_account(sql), sql, float(seconds))
+        if 0 <= seconds < math.inf:
+            self._instance.ran(*job_and_account(sql), sql, float(seconds))
+        else:  # as when the clock was set back, which must not fail a query that has run
+            _logger.warning("a query's time is not logged: its seconds must be finite and at least 0")
 
     def report(self) -> None:
         """Log what has changed in the feedback file."""
@@ -82,22 +82,20 @@ class Advisor:
         self, feedback: Feedback, job: str, connection: Connection, sql: str, parameters: Parameters
     ) -> Steering | str:
         """Return an accepted job's hints, or why this query does not get them."""
-        import psycopg
-
-        from learner_bridge.postgres import planned, reason
-
         accepted, template = feedback.accepted[job], template_of(sql)
         if template == accepted.template:
             return accepted.steering
+        from learner_bridge.postgres import aside, planned, reason
+
         try:
             key = job, template, connection.info.host, connection.info.port, connection.info.dbname
             if (steering := self._recalled(feedback, key)) is None:
-                with connection.transaction():  # so that a statement with no plan, such as SET, aborts nothing
+                with aside(connection):
                     steering = feedback.steering(job, lambda: planned(connection, sql, parameters))
                     if steering and not accepted.is_plan(planned(connection, with_hints(sql, steering), parameters)):
                         steering = Steering()
                 self._remember(feedback, key, steering)
-        except (LearnerError, psycopg.Error) as error:  # which may pass, and so is not remembered
+        except Exception as error:  # even for bad parameters, which the caller meets when it runs the query
             _logger.warning("a query gets no hints: %s", reason(error))
             return "no plan"
         return steering or OTHER_PLAN

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import psycopg
+from psycopg.pq import PipelineStatus, TransactionStatus
 from psycopg.rows import tuple_row
 
 from learner_bridge.errors import LearnerError
@@ -43,6 +44,18 @@ def connected(dsn: str) -> Iterator[Connection]:
             yield connection
     except psycopg.Error as error:
         raise LearnerError(f"PostgreSQL: {reason(error)}") from None
+
+
+@contextlib.contextmanager
+def aside(connection: Connection) -> Iterator[None]:
+    """Borrow another's connection, so that a statement that fails aborts nothing of theirs."""
+    # In a pipeline, the errors of their earlier statements would come to us, and they would never see them.
+    if connection.info.pipeline_status != PipelineStatus.OFF:
+        raise LearnerError("the connection is in pipeline mode")
+    if connection.info.transaction_status not in (TransactionStatus.IDLE, TransactionStatus.INTRANS):
+        raise LearnerError("the connection is busy, closed or in a failed transaction")
+    with connection.transaction():
+        yield
 
 
 def reason(error: Exception) -> str:

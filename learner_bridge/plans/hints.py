@@ -92,7 +92,7 @@ def _marked(hints: Sequence[str], sql: str) -> str:
 
 def _escaped(value: str) -> str:
     r"""Percent-encode, with `\x` for the percent sign: `100% done` becomes `100\x25 done`."""
-    return quote(value, safe=" ").replace("%", "\\x")
+    return quote(value, safe=" ", errors="replace").replace("%", "\\x")
 
 
 def _names(aliases: Sequence[str]) -> str:

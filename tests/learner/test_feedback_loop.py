@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 import retrolog
 import retroscope
-from learner_bridge import Advisor, LearnerError
+from learner_bridge import Advisor
 from learner_bridge import advisor as advisor_module
 from learner_bridge.feedback import feedback_file
 from learner_bridge.feedback.registry import Accepted, Feedback, Switches, joins_of, operators_of
@@ -107,7 +107,7 @@ def test_a_join_method_is_off_only_for_the_query_that_was_tried(connection, tmp_
     assert "/*+" not in other and fetch(connection, "SHOW enable_hashjoin") == [("on",)]
 
 
-def test_the_log_says_why_a_query_was_not_steered_and_how_long_it_took(connection, tmp_path):
+def test_the_log_says_why_a_query_was_not_steered_and_how_long_it_took(connection, tmp_path, caplog):
     path = saved(tmp_path / "feedback.json", tried("nightly", connection, 400))
     with retrolog.connect(str(tmp_path / "store"), "pg1") as node, Advisor(path, node) as advisor:
         advisor.ran(advisor.steer(connection, SLOW, job="untried"), 3)
@@ -117,8 +117,9 @@ def test_the_log_says_why_a_query_was_not_steered_and_how_long_it_took(connectio
         advisor.ran(advisor.steer(connection, SLOW, job="nightly"), 2)
         feedback_file.update(path, lambda held: held.switched(Switches(everything=True), on=True))
         advisor.ran(advisor.steer(connection, SLOW, job="nightly"), 0.5)
-        with pytest.raises(LearnerError, match="finite"):
-            advisor.ran(SLOW, float("nan"))
+        for seconds in float("nan"), -1:
+            advisor.ran(advisor.steer(connection, SLOW), seconds)
+        assert caplog.text.count("must be finite and at least 0") == 2
         times = "SELECT plain_seconds, hinted_seconds FROM learner_jobs PER KEY WHEN COUNT(plain_seconds) > 0"
         path.unlink()
         advisor.steer(connection, SLOW, job="nightly")
@@ -201,6 +202,35 @@ def test_a_statement_with_no_plan_harms_no_transaction(connection, tmp_path):
     with retrolog.connect("") as node, Advisor(path, node) as advisor, connection.transaction():
         connection.execute(advisor.steer(connection, "SET work_mem = '5MB'", job="nightly"))
         assert fetch(connection, "SHOW work_mem") == [("5MB",)]
+
+
+def test_steering_takes_no_error_out_of_a_pipeline(connection, tmp_path):
+    path = saved(tmp_path / "feedback.json", tried("nightly", connection, 400))
+    with retrolog.connect("") as node, Advisor(path, node) as advisor:
+        with pytest.raises(psycopg.errors.DivisionByZero), connection.pipeline():
+            connection.execute("SELECT 1 / (count(*) - 20000) FROM orders")
+            advisor.steer(connection, REWORDED, job="nightly")
+        assert "Rows(" in advisor.steer(connection, REWORDED, job="nightly")
+
+
+def test_steering_sends_nothing_in_a_failed_transaction(connection, tmp_path, caplog):
+    path = saved(tmp_path / "feedback.json", tried("nightly", connection, 400))
+    connection.autocommit = False
+    with pytest.raises(psycopg.errors.DivisionByZero):
+        connection.execute("SELECT 1 / 0")
+    with retrolog.connect("") as node, Advisor(path, node) as advisor:
+        assert "Rows(" not in advisor.steer(connection, REWORDED, job="nightly")
+    assert caplog.messages == ["a query gets no hints: the connection is busy, closed or in a failed transaction"]
+    connection.rollback()
+
+
+@pytest.mark.parametrize(("parameters", "account"), [(5, ""), ([8], ""), ({}, "\udc80")])
+def test_steering_does_not_raise_for_bad_arguments(connection, tmp_path, parameters, account):
+    path = saved(tmp_path / "feedback.json", tried("nightly", connection, 400))
+    sql = REWORDED.replace("7", "%(day)s")
+    with retrolog.connect("") as node, Advisor(path, node) as advisor:
+        steered = advisor.steer(connection, sql, parameters, job="nightly", account=account)
+    assert steered.endswith(sql) and "Rows(" not in steered
 
 
 @pytest.mark.parametrize(("alias", "is_hinted"), [('Odd ""name"") #1', True), ("*/ SELECT 1 --", False), ("/*", False)])
