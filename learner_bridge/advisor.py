@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import retrolog
 from learner_bridge.feedback.instance import NO_FEEDBACK, Instance
-from learner_bridge.feedback.registry import OTHER_PLAN, Feedback
+from learner_bridge.feedback.registry import OTHER_PLAN, OWN_HINTS, Feedback
 from learner_bridge.plans.hints import Steering, has_hints, with_hints, with_tags
 from learner_bridge.plans.telemetry import job_and_account, read_plan
 from learner_bridge.plans.templates import template_of
@@ -53,7 +53,7 @@ class Advisor:
         tagged = with_tags(sql, job, account)
         job, account = job_and_account(tagged)
         if has_hints(sql):  # its author knows better, and pg_hint_plan reads only one comment
-            self._instance.not_steered(job, account, "hints of its own")
+            self._instance.not_steered(job, account, OWN_HINTS)
             return sql
         feedback = self._instance.refresh()
         why_not = "no feedback file" if feedback is NO_FEEDBACK else feedback.objection(job, account)

@@ -12,7 +12,7 @@ from learner_bridge.feedback.feedback_file import FeedbackCache
 from learner_bridge.feedback.health import HealthReporter
 from learner_bridge.feedback.job_health import JobReporter
 from learner_bridge.feedback.registry import Feedback
-from learner_bridge.plans.hints import Steering, has_hints, hinted_joins
+from learner_bridge.plans.hints import Steering, has_hints, has_own_hints, hinted_joins
 from learner_bridge.plans.plan import Plan
 from learner_bridge.plans.telemetry import flatten
 from learner_bridge.plans.templates import template_of
@@ -75,9 +75,8 @@ class Instance:
             self.ran(rows[0].job, rows[0].account, plan.sql, plan.seconds)
 
     def ran(self, job: str, account: str, sql: str, seconds: float) -> None:
-        is_steered = hinted_joins(sql) is not None
-        if is_steered or not has_hints(sql):  # with its author's hints, a query is neither plain nor steered
+        if not has_own_hints(sql):  # with its author's hints, a query is neither plain nor steered
             template = template_of(sql)
             with self._lock:
                 self.refresh()
-                self._jobs.ran(job, account, template, seconds, has_hints=is_steered)
+                self._jobs.ran(job, account, template, seconds, has_hints=has_hints(sql))

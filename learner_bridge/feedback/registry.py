@@ -17,7 +17,7 @@ from learner_bridge.plans.telemetry import Row, Target, floored
 
 FORMATS = (1, 2)  # in 2, an accept list may hold its hints
 # Why a query is not steered.
-NOT_ACCEPTED, SWITCHED_OFF, OTHER_PLAN = "no accept list", "switched off", "another plan"
+NOT_ACCEPTED, SWITCHED_OFF, OTHER_PLAN, OWN_HINTS = "no accept list", "switched off", "another plan", "hints of its own"
 
 _MOST_LOG = math.log(1e18)
 _CACHES = ("Materialize", "Memoize")

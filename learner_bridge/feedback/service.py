@@ -11,8 +11,8 @@ from fastapi.responses import JSONResponse
 
 from learner_bridge.errors import LearnerError
 from learner_bridge.feedback.instance import NO_FEEDBACK, Instance
-from learner_bridge.feedback.registry import Feedback
-from learner_bridge.plans.hints import Steering, with_hints
+from learner_bridge.feedback.registry import OWN_HINTS, Feedback
+from learner_bridge.plans.hints import Steering, has_own_hints, with_hints
 from learner_bridge.plans.plan import decode_json, typed
 from learner_bridge.plans.telemetry import TARGETS, Row, flatten, job_and_account, read_plan
 from learner_bridge.plans.templates import template_of
@@ -63,7 +63,7 @@ def create_app(instance: Instance) -> FastAPI:
 
 def _advice(feedback: Feedback, job: str, account: str, sql: str, rows: list[Row]) -> tuple[Steering, str | None]:
     """Return a query's hints, and why they must not be used yet, if so."""
-    if objection := feedback.objection(job, account):
+    if objection := OWN_HINTS if has_own_hints(sql) else feedback.objection(job, account):
         return Steering(), objection
     accepted = feedback.accepted[job]
     has_passed = template_of(sql) == accepted.template or (rows and accepted.is_plan(rows))

@@ -16,7 +16,7 @@ import psycopg
 from msgspec.structs import replace
 
 from learner_bridge.errors import LearnerError
-from learner_bridge.feedback.registry import Accepted, Feedback, Switches, operators_of
+from learner_bridge.feedback.registry import OWN_HINTS, Accepted, Feedback, Switches, operators_of
 from learner_bridge.models.join_sizes import learned_sizes
 from learner_bridge.models.trial_runs import Run, Runner, TooSlow
 from learner_bridge.plans.hints import JOIN_METHODS, Steering, has_hints, with_hints
@@ -25,7 +25,7 @@ from learner_bridge.plans.templates import template_of
 from learner_bridge.plans.work import Work
 from learner_bridge.postgres import Connection, explain, planned, reason
 
-NO_OTHER_PLAN, NO_GAIN, UNEQUAL, OWN_HINTS = "no other plan", "no clear gain", "other results", "hints of its own"
+NO_OTHER_PLAN, NO_GAIN, UNEQUAL = "no other plan", "no clear gain", "other results"
 
 # What a plan may take, as a share of what the engine's own takes.
 MOST_WORK, MOST_CPU_TIME, MOST_ELAPSED_TIME = 0.85, 0.9, 0.75

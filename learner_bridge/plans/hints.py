@@ -57,6 +57,11 @@ def has_hints(sql: str) -> bool:
     return "/*+" in sql
 
 
+def has_own_hints(sql: str) -> bool:
+    """Whether the hints are its author's, and not those of `with_hints`."""
+    return has_hints(sql) and hinted_joins(sql) is None
+
+
 def with_hints(sql: str, steering: Steering) -> str:
     hints = [f"Set(enable_{method} off)" for method in steering.off]
     hints += [f"Rows({_names(hint.aliases)} #{round(min(max(hint.rows, 1), _MOST_ROWS))})" for hint in steering.sizes]

@@ -89,7 +89,7 @@ def flatten(
 ) -> list[Row]:
     described = subplans(plan)
     hinted = hints.hinted_joins(plan.sql)
-    is_foreign = hints.has_hints(plan.sql) and hinted is None
+    is_foreign = hints.has_own_hints(plan.sql)
     operators = list(plan.root.walk())
     query = digest(time, plan.sql, [(each.name, each.actual_rows, each.seconds) for each in operators])
     job, account = job_and_account(plan.sql, job, account)

@@ -73,6 +73,8 @@ def test_from_saved_plans_to_served_hints(hinting_server, connection, tmp_path):
             by_text = post(url, {"sql": MISJUDGED.format(day="$1"), "job": "report"})[1]
             assert (by_text["hints"], by_text["passed_trial"]) == (answer["hints"], True)
             assert not post(url, {"sql": "SELECT 1", "job": "report"})[1]["passed_trial"]
+            own = post(url, {"sql": f"/*+ SeqScan(o) */ {MISJUDGED.format(day=9)}", "job": "report"})[1]
+            assert (own["hints"], own["passed_trial"]) == ("", False)
             assert 400 in {round(it["predicted"]) for it in answer["models"] if it["model"]["target"] == "rows"}
             assert learner("disable", *feedback, "--job", "report").out == "revision 3; disabled: job report\n"
             assert [post(url, question)[1][field] for field in ("revision", "hints", "models")] == [3, "", []]
@@ -85,7 +87,7 @@ def test_from_saved_plans_to_served_hints(hinting_server, connection, tmp_path):
     assert server.returncode == 0
     store = retroscope.open(tmp_path / "s")
     uses = store.query("SELECT why_not FROM learner_jobs PER KEY").rows()
-    expected = ["not confirmed", None, None, "not confirmed", *["switched off"] * 3]
+    expected = ["not confirmed", None, None, "not confirmed", "hints of its own", *["switched off"] * 3]
     assert [(row["key"], row["why_not"].get("n")) for row in uses] == [("report", why) for why in expected]
     assert {row["hinted"]["n"] for row in store.query("SELECT hinted FROM learner PER KEY").rows()} == {400}
 
