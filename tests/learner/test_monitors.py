@@ -13,6 +13,7 @@ from learner_bridge.feedback import feedback_file
 from learner_bridge.feedback.health import COVERAGE_QUERIES
 from learner_bridge.feedback.registry import Accepted, Switches
 from learner_bridge.plans.hints import Hint, Steering, with_hints, with_tags
+from learner_bridge.plans.templates import template_of
 from tests.support.learner import constant, row_of, saved, scan
 from tests.support.servers import ROOT
 
@@ -145,6 +146,39 @@ def test_a_job_is_slower_until_its_hints_are_out_of_use(fleet, tmp_path, remedy)
         feedback_file.update(path, lambda held: replace(held, **changes[remedy]))
         advisor.ran(STEERED, 1 if remedy == "accept other hints" else 9)  # it began before the change
     assert fleet.episodes() == {"learner_slower_job": [("nightly", remedy == "none")]}
+
+
+@pytest.mark.parametrize(
+    ("trial_s", "then", "is_untimed"),
+    [
+        (2.0, "nothing", True),
+        (2.0, "steer another query", True),
+        (2.0, "time it", False),
+        (2.0, "time it on another node", False),
+        (2.0, "disable it", False),
+        (None, "time it", True),  # there is no time without hints
+    ],
+)
+def test_a_steered_job_without_times_does_not_pass_for_healthy(fleet, tmp_path, trial_s, then, is_untimed):
+    accepted = replace(NIGHTLY, template=template_of(PLAIN), plain_seconds=trial_s)
+    path = saved(tmp_path / "feedback.json", replace(BOTH, accepted={"nightly": accepted}))
+    advisor, follower = fleet.start("a", path), fleet.start("b", path)
+    advisor.observe(scan())
+    assert advisor.steer(None, PLAIN) == STEERED
+    if then == "steer another query":
+        advisor.steer(None, f"/*+ SeqScan(items) */ {PLAIN}")
+    elif then == "disable it":
+        feedback_file.update(path, lambda held: held.switched(Switches(jobs=frozenset({"nightly"})), on=False))
+    elif then.startswith("time it"):
+        (advisor if then == "time it" else follower).ran(STEERED, 1)
+    advisor.report()
+    follower.report()
+    fleet.now_ns += 2 * 3600 * 10**9
+    advisor.observe(scan())
+    found = fleet.episodes()
+    assert {name: [key for key, _ in found[name]] for name in found} == (
+        {"learner_untimed_job": ["nightly"]} if is_untimed else {}
+    )
 
 
 @pytest.mark.parametrize(("actual", "drifts"), [(199, False), (201, True)])
