@@ -102,11 +102,17 @@ class Feedback(msgspec.Struct, frozen=True):
         return Score(row, signature, model, model.predict(row.features), enabled)
 
     def score_hint(self, row: Row) -> Score | None:
-        """Score a join whose size was hinted. The plan shows the hint in place of the estimate that a model needs."""
+        """Score a join whose size was hinted. The plan shows the hint in place of the estimate that a model needs.
+
+        One hint serves all parameters, so any size in the span of the trial's samples counts as predicted.
+        """
         if not (signature := self._strictest(row, "rows")):
             return None
-        enabled = self.disabled.allow(signature, row.job, row.account)
-        return Score(row, signature, self.models[signature], floored(row.estimated_rows or 0, "rows"), enabled)
+        enabled, predicted = self.disabled.allow(signature, row.job, row.account), row.estimated_rows or 0
+        for hint in self.accepted[row.job].steering.sizes if row.job in self.accepted else ():
+            if hint.aliases == row.join_aliases and hint.span and row.actual_rows is not None:
+                predicted = min(max(row.actual_rows, hint.span[0]), hint.span[1])
+        return Score(row, signature, self.models[signature], floored(predicted, "rows"), enabled)
 
     def _strictest(self, row: Row, target: Target) -> str | None:
         return next((signature for signature in row.keys(target) if signature in self.models), None)

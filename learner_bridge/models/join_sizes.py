@@ -25,10 +25,13 @@ def learned_sizes(connection: Connection, feedback: Feedback, samples: Sequence[
     for sql in samples:
         for hint in _sizes(connection, feedback, sql):
             found[hint.aliases].append(hint)
-    return tuple(
-        Hint(hints[0].signature, aliases, round(geometric_mean(hint.rows for hint in hints)))
-        for aliases, hints in sorted(found.items())
-    )
+    return tuple(_merged(hints) for _, hints in sorted(found.items()))
+
+
+def _merged(hints: Sequence[Hint]) -> Hint:
+    sizes = [hint.rows for hint in hints]
+    span = round(min(sizes)), round(max(sizes))
+    return Hint(hints[0].signature, hints[0].aliases, round(geometric_mean(sizes)), span)
 
 
 def _sizes(connection: Connection, feedback: Feedback, sql: str) -> list[Hint]:

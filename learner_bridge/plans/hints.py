@@ -26,12 +26,13 @@ _ESCAPE = re.compile(r"\\x(?=[0-9A-F]{2})")
 _MOST_ROWS = 1e18
 
 
-class Hint(msgspec.Struct, frozen=True):
+class Hint(msgspec.Struct, frozen=True, omit_defaults=True):
     """The size of one join."""
 
     signature: str  # of the model that gave it
     aliases: tuple[str, ...]
     rows: float
+    span: tuple[float, float] | None = None  # the least and the greatest size among a trial's samples
 
     def __post_init__(self) -> None:
         if not can_name(self.aliases):

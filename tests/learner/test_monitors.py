@@ -181,14 +181,26 @@ def test_a_steered_job_without_times_does_not_pass_for_healthy(fleet, tmp_path, 
     )
 
 
-@pytest.mark.parametrize(("actual", "drifts"), [(199, False), (201, True)])
-def test_a_hinted_size_that_drifts(fleet, tmp_path, actual, drifts):
+@pytest.mark.parametrize(
+    ("span", "actual", "drifts"),
+    [
+        (None, 199, False),
+        (None, 201, True),
+        ((10, 1000), 4, True),
+        ((10, 1000), 10, False),
+        ((10, 1000), 1999, False),
+        ((10, 1000), 2001, True),
+    ],
+)
+def test_a_hinted_size_that_drifts(fleet, tmp_path, span, actual, drifts):
     sides = [scan(table=table)[0]["Plan"] for table in ("items", "orders")]
     plan = {"Plan": {"Node Type": "Hash Join", "Plan Rows": 100, "Actual Rows": actual, "Actual Loops": 1}}
     plan["Plan"]["Plans"] = sides
     signature = row_of(plan).signatures[0]
-    advisor = fleet.start("a", saved(tmp_path / "feedback.json", constant([(row_of(plan), 5000)])))
-    advisor.observe(plan, with_hints(PLAIN, Steering((Hint(signature, ("items", "orders"), 100),))))
+    steering = Steering((Hint(signature, ("items", "orders"), 100, span),))
+    accepted = {"nightly": Accepted(frozenset({signature}), "", steering=steering)}
+    feedback = replace(constant([(row_of(plan), 5000)]), accepted=accepted)
+    fleet.start("a", saved(tmp_path / "feedback.json", feedback)).observe(plan, with_hints(PLAIN, steering))
     assert fleet.episodes() == ({"learner_drift": [(signature, True)]} if drifts else {})
 
 

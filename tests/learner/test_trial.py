@@ -122,6 +122,14 @@ def test_every_join_that_has_a_model_is_hinted(connection):
     assert [hint.aliases for hint in learned_sizes(connection, off, [sql])] == [("c", "i", "o"), ("i", "o")]
 
 
+def test_a_hint_is_the_mean_of_its_samples_and_keeps_their_span(connection):
+    feedback = constant([(first_join(connection, SLOW), 1)])
+    ((signature, model),) = feedback.models.items()
+    growing = replace(feedback, models={signature: replace(model, weights={"p0": 2})})  # (1 + day) squared
+    (hint,) = learned_sizes(connection, growing, [MISJUDGED.format(day=day) for day in (1, 9)])
+    assert (hint.rows, hint.span) == (20, (4, 100))
+
+
 def test_a_trial_rejects_other_results(connection):
     sql = LOOPING.format(day=7).replace("count(*)", "count(*), random()")
     assert run_trial(connection, Feedback(), {"job": [sql]}).outcomes == {"job": "other results"}
