@@ -156,10 +156,16 @@ class _Job:
         is_cpu = self._runner.stopwatch.is_cpu
         bound = math.log(self._rules.most(MOST_CPU_TIME if is_cpu else MOST_ELAPSED_TIME))
         plain_s, hinted_s, logs = [], [], []
-        for _ in range(self._rules.repeats):
+        last_s: dict[str, float] = {}  # of each sample without hints
+        for turn in range(self._rules.repeats):
             for sql in self._samples:
-                plain = self._runner.answer(sql)
-                hinted = self._runner.answer(with_hints(sql, steering), 2 * self._patience * plain.seconds)
+                if turn % 2:  # the second of a pair finds the pages that the first has read
+                    hinted = self._hinted(sql, steering, last_s[sql])
+                    plain = self._runner.answer(sql)
+                else:
+                    plain = self._runner.answer(sql)
+                    hinted = self._hinted(sql, steering, plain.seconds)
+                last_s[sql] = plain.seconds
                 if hinted.result != plain.result:
                     return UNEQUAL
                 plain_s.append(plain.seconds)
@@ -174,3 +180,6 @@ class _Job:
         plan = operators_of(planned(self._runner.connection, with_hints(first, steering)))
         models = frozenset(hint.signature for hint in steering.sizes)
         return Accepted(models, plan, template_of(first), steering, fmean(plain_s), fmean(hinted_s))
+
+    def _hinted(self, sql: str, steering: Steering, plain_s: float) -> Run[bytes]:
+        return self._runner.answer(with_hints(sql, steering), 2 * self._patience * plain_s)

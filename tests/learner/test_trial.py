@@ -8,7 +8,7 @@ from learner_bridge import LearnerError
 from learner_bridge.feedback.registry import Accepted, Feedback, Switches
 from learner_bridge.models.join_sizes import learned_sizes
 from learner_bridge.models.trial import Rules, run_trial, try_jobs
-from learner_bridge.models.trial_runs import Runner, TooSlow
+from learner_bridge.models.trial_runs import Run, Runner, TooSlow
 from learner_bridge.plans.hints import Steering, with_hints, with_join_order
 from learner_bridge.postgres import fetch, planned
 from tests.support.learner import MISJUDGED, analyzed, constant, first_join
@@ -78,6 +78,15 @@ def test_less_work_must_also_take_less_time(connection, shares, is_cpu, max_slow
     runner, jobs = ScriptedRunner(connection, shares, is_cpu=is_cpu), {"job": [LOOPING.format(day=7)]}
     ((_, outcome),) = try_jobs(runner, Feedback(), jobs, Rules(max_slowdown, repeats=3))
     assert (isinstance(outcome, Accepted), runner.shares) == (is_accepted, [])
+
+
+def test_running_second_is_no_gain(connection):
+    class Cached(ScriptedRunner):
+        def answer(self, sql, limit_s=None):
+            return Run(b"", self.shares.pop(0))
+
+    runner, jobs = Cached(connection, [1, 0.8] * 20), {"job": [LOOPING.format(day=7)]}
+    assert dict(try_jobs(runner, Feedback(), jobs, Rules())) == {"job": "no clear gain"}
 
 
 def test_a_lucky_time_does_not_make_up_for_more_work(connection):
