@@ -58,9 +58,9 @@ class JobReporter:
         if len(self._series) > MOST_SERIES:
             self._series.popitem(last=False)
         plain, hinted = (self._series.get((job, template, way)) for way in (False, True))
-        if hinted:
+        if has_hints:
             self._steered[job] = account
-        elif job in self._steered:
+        elif job in self._steered and not hinted:
             return
         plain_s = median_low(plain) if plain else self._feedback.accepted[job].plain_seconds
         hinted_s = median_low(hinted) if hinted else None

@@ -148,6 +148,17 @@ def test_a_job_is_slower_until_its_hints_are_out_of_use(fleet, tmp_path, remedy)
     assert fleet.episodes() == {"learner_slower_job": [("nightly", remedy == "none")]}
 
 
+def test_a_run_of_a_disabled_account_does_not_clear_a_slower_job(fleet, tmp_path):
+    feedback = replace(BOTH, accepted={"nightly": NIGHTLY}, disabled=Switches(accounts=frozenset({"trainee"})))
+    path = saved(tmp_path / "feedback.json", feedback)
+    advisor = fleet.start("a", path)
+    advisor.observe(scan(ms=9000), STEERED)
+    advisor.ran(PLAIN.replace("sales", "trainee"), 2)
+    feedback_file.update(path, lambda held: held.switched(Switches(jobs=frozenset({"another"})), on=False))
+    advisor.report()
+    assert fleet.episodes() == {"learner_slower_job": [("nightly", True)]}
+
+
 @pytest.mark.parametrize(
     ("trial_s", "then", "is_untimed"),
     [
