@@ -16,7 +16,7 @@ from retroscope.ingest.formats.postgres_log import Entry, LogOptions, LogReader
 
 _CHUNK_BYTES = 1 << 20
 _TELLING_LINES = 1000
-_LOGGED = re.compile(r"(?:duration: [\d.]+ ms +)?(?:statement|execute (?!fetch from )[^:]*): (.*)", re.S)
+_LOGGED = re.compile(r"(?:duration: [\d.]+ ms +)?(?:statement|execute (?!fetch from ).*?): (.*)", re.S)
 _VALUE = re.compile(r"\$(\d+) = (NULL|(?:'[^']*')+)")
 
 

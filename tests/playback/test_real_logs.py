@@ -6,8 +6,10 @@ import psycopg
 import pytest
 
 from playback_bridge.jobs.repository import Repository
+from playback_bridge.jobs.server_logs import logged_statements
 from playback_bridge.jobs.sessions import Sessions
 from playback_bridge.jobs.templates import template
+from retroscope.ingest.formats.postgres_log import LogOptions
 from tests.support.playback import Bench, execute
 from tests.support.postgres import LOGGING, Postgres
 
@@ -75,6 +77,12 @@ def test_a_temporary_table_that_is_made_anew_forgets_the_old_one():
     assert jobs[2:] == [logged[2], f"{create};\nTABLE m", *logged[4:]]
 
 
+def test_a_prepared_statement_may_have_a_colon_in_its_name(tmp_path):
+    (log := tmp_path / "log").write_text("2026-01-31 09:30:00 UTC [7] ann@shop LOG:  execute user:get: SELECT ': '\n")
+    ((_, fields),) = logged_statements(log, LogOptions(), keep_parameters=False)
+    assert fields["query"] == "SELECT ': '"
+
+
 def test_parameters_are_stored_on_request(tmp_path, logged):
     bench = Bench(tmp_path, logged[0])
     (tmp_path / "log").write_bytes(logged[1][".log"])
@@ -102,6 +110,14 @@ def test_what_a_prefix_does_not_tell_is_not_guessed(tmp_path, server, logged):
         ("SELECT a::numeric(9, 2) FROM t", "SELECT a::numeric(9, 3) FROM t", False),
         ('SELECT "1" FROM t1', 'SELECT "2" FROM t1', False),
         ("SELECT a FROM t1", "SELECT a FROM t2", False),
+        ("SELECT date_trunc('hour', d) FROM t", "SELECT date_trunc('month', d) FROM t", False),
+        ("SELECT date_trunc('day', '2020-01-01'::date)", "SELECT date_trunc('day', '2021-01-01'::date)", True),
+        ("SELECT to_char(max(d), 'YYYY') FROM t", "SELECT to_char(max(d), 'IW') FROM t", False),
+        ("SELECT to_date('1999', 'YYYY'), 'a'", "SELECT to_date('2000', 'YYYY'), 'b'", True),
+        ("FROM 'a.csv'", "FROM 'b.parquet'", False),
+        ("FROM read_csv( 'a.csv')", "FROM read_csv( 'b.csv')", False),
+        ("SELECT 'a'::regclass", "SELECT 'b'::regclass", False),
+        ("SELECT a IS DISTINCT FROM 'x' FROM t", "SELECT a IS DISTINCT FROM 'y' FROM t", True),
         ("SET work_mem = '1MB'", "SET work_mem = '2MB'", False),
         ("DO 'BEGIN a; END'", "DO 'BEGIN b; END'", False),
     ],
