@@ -18,12 +18,16 @@ from .statements import has_parameters, mask, only_reads, outermost, split, step
 
 MOST_ROWS = 200_000
 MOST_CHARACTERS = 8 << 20
-_FLOAT_DIGITS = {"DOUBLE": 9, "double precision": 9, "FLOAT": 4, "real": 4}
+# The digits that do not depend on the order of a sum, and those that do not depend on the maths library.
+_SUMMED_DIGITS = {"DOUBLE": 9, "double precision": 9, "FLOAT": 4, "real": 4}
+_PLAIN_DIGITS = {"DOUBLE": 13, "double precision": 13, "FLOAT": 6, "real": 6}
 
 _ORDER = re.compile(r"\bORDER\s+BY\b(\s+ALL\b)?", re.I)
 _LIMIT = re.compile(r"(?<![\w.])(?<!AS )(?:LIMIT|OFFSET|FETCH)\b", re.I)
 _OFFSET = re.compile(r"\bOFFSET\b", re.I)
 _WITH_TIES = re.compile(r"\bWITH\s+TIES\b", re.I)
+_UNREAD = re.compile(r"(?:SUMMARIZE|DECLARE|EXECUTE|COPY\s+[^\s(][^;]*?\sTO)\b", re.I)  # no queries, but they give rows
+_FIRST_WORD = re.compile(r"\w+|\S")
 _ENCLOSED = re.compile(r"\s*\(('*)\)\s*")
 
 
@@ -36,9 +40,10 @@ class NotReadOnly(Exception):
     """The engine found that a query writes, as through a function."""
 
 
-def float_digits(columns: list[Column]) -> dict[int, int]:
-    """For each column of floats, by its place, how many digits do not depend on the order of a sum."""
-    return {at: _FLOAT_DIGITS[kind] for at, (_, kind) in enumerate(columns) if kind in _FLOAT_DIGITS}
+def float_digits(columns: list[Column], *, is_summed: bool = True) -> dict[int, int]:
+    """For each column of floats, by its place, how many digits are compared."""
+    digits = _SUMMED_DIGITS if is_summed else _PLAIN_DIGITS
+    return {at: digits[kind] for at, (_, kind) in enumerate(columns) if kind in digits}
 
 
 def rounded(row: Row, digits: dict[int, int]) -> Row:
@@ -47,11 +52,15 @@ def rounded(row: Row, digits: dict[int, int]) -> Row:
 
 
 def run_job(engine: Engine, script: str) -> Message:
-    """The answer has no results if the job writes, or has no query."""
+    """The answer is empty if the job has no query that only reads."""
     try:
         actions = list(_actions(script))
+        if unread := next((sql for action, sql in actions if action == "unread"), None):
+            return {"doubt": f"playback does not read the rows of {_FIRST_WORD.findall(unread)[0]}"}
         if all(action != "query" for action, _ in actions):
             return {}
+        if other := next((sql for action, sql in actions if action == "other"), None):
+            return {"doubt": f"beside its query it has a statement that is not run: {_FIRST_WORD.findall(other)[0]}"}
         if has_parameters(script, engine.parameter):
             return {"doubt": "it has parameters, whose values were not recorded"}
         answer: Message = {"results": [], "run_ms": 0.0}
@@ -61,6 +70,8 @@ def run_job(engine: Engine, script: str) -> Message:
                 if action == "set":
                     with contextlib.suppress(Forbidden):
                         engine.set(sql)
+                elif action == "define":
+                    engine.define(sql)
                 elif action == "temporary":
                     engine.execute(sql)
                 else:
@@ -82,21 +93,25 @@ def length(row: Row) -> int:
 
 
 def _actions(script: str) -> Iterator[tuple[str, str]]:
-    """A job may write to temporary tables of its own."""
+    """A job may write to temporary tables of its own. Its definitions are made and undone, as when it is compiled."""
     temporary = set()
     for sql, masked in split(script):
         steps, target = steps_of(sql, masked), temporary_target(sql, masked)
         if target and (target.is_created or target.name in temporary):
             temporary.add(target.name)
             yield "temporary", sql
+        elif _UNREAD.match(masked):
+            yield "unread", sql
+        elif any(step.action == "create_empty" for step in steps):
+            yield "other", sql
         elif not masked.upper().startswith("EXPLAIN"):
             for step in steps:
-                if step.action == "set":
-                    yield "set", step.sql
+                if step.action in ("set", "define"):
+                    yield step.action, step.sql
                 elif step.action == "explain" and only_reads(step.sql):
                     yield "query", step.sql
                 elif step.action != "parse":
-                    raise NotReadOnly
+                    yield "other", sql
 
 
 def _result(engine: Engine, sql: str, answer: Message) -> Message:

@@ -33,6 +33,7 @@ _SETTING = _pattern(r"(?:SET|RESET|USE)\b")
 _TRANSACTION = _pattern(r"(?:BEGIN|START|COMMIT|END|ROLLBACK|ABORT|SAVEPOINT|RELEASE)\b")
 _OPEN_BODY = _pattern(r"\s*CREATE\b.*\bBEGIN ATOMIC\b(?!.*;\s*END\s*$)")
 _WRITE = _pattern(r"\b(?:INSERT (?:OR \w+ )?INTO|DELETE FROM|MERGE INTO|UPDATE\b[^;]*?\bSET)\b")
+_WRITING_WORD = _pattern("INSERT|DELETE|MERGE|UPDATE")  # most queries have none, and need no mask
 _NAME = r"(?:IF (?:NOT )?EXISTS )?(?:ONLY )?(?:(?:pg_)?temp\.)?(\w+|'+)(?![\w.'])"
 _CREATE_TEMPORARY = _pattern(rf"CREATE (?:OR REPLACE )?(?:GLOBAL |LOCAL )?TEMP(?:ORARY)? (?:TABLE|VIEW) {_NAME}")
 _INTO_TEMPORARY = _pattern(rf"(?:SELECT|WITH)\b.*?\bINTO (?:GLOBAL |LOCAL )?TEMP(?:ORARY)? (?:TABLE )?{_NAME}")
@@ -101,7 +102,7 @@ def has_parameters(sql: str, parameter: re.Pattern[str]) -> bool:
 
 
 def only_reads(query: str) -> bool:
-    return not (_WRITE.search(query) and _WRITE.search(mask(query)))
+    return not (_WRITING_WORD.search(query) and _WRITE.search(mask(query)))
 
 
 def temporary_target(sql: str, masked: str) -> Target | None:

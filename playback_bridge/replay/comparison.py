@@ -41,37 +41,41 @@ class Difference(NamedTuple):
     doubt: str = ""  # why it need not be the build's doing
 
 
-def fingerprint(results: Sequence[Result]) -> str:
+def fingerprint(results: Sequence[Result], *, is_summed: bool) -> str:
     parts = []
     for result in results:
-        digits = float_digits(result.columns)
+        digits = float_digits(result.columns, is_summed=is_summed)
         parts.append([rounded(row, digits) for row in _in_order(result.rows, result.ties_end, digits)])
     return digest(msgspec.json.encode(parts).decode())
 
 
-def first_difference(before: Sequence[Result], after: Sequence[Result]) -> Difference | None:
-    """A difference that is beyond doubt comes before any other."""
+def first_difference(before: Sequence[Result], after: Sequence[Result], *, is_summed: bool) -> Difference | None:
+    """A difference that is beyond doubt comes before any other. `is_summed` says that floats may come of sums."""
     if len(before) != len(after):
         return Difference(f"{len(before)} results became {len(after)}")
     found = [
         Difference(f"query {number}: " * (len(before) > 1) + difference.text, difference.doubt)
         for number, pair in enumerate(zip(before, after, strict=True), 1)
-        if (difference := _compare(*pair))
+        if (difference := _compare(*pair, is_summed=is_summed))
     ]
     return min(found, key=lambda one: bool(one.doubt), default=None)
 
 
-def _compare(old: Result, new: Result) -> Difference | None:
+def _compare(old: Result, new: Result, *, is_summed: bool) -> Difference | None:
+    """The new rows must be an answer that the old build could have given, so only the old ties count."""
     if len(old.columns) != len(new.columns):
         return Difference(f"{len(old.columns)} columns became {len(new.columns)}")
-    theirs = float_digits(new.columns)
-    digits = {at: min(own, theirs[at]) for at, own in float_digits(old.columns).items() if at in theirs}
-    ends = sorted({*old.ties_end} & {*new.ties_end})
-    ordered = [_in_order(result.rows, ends, digits) for result in (old, new)]
+    ours, theirs = (float_digits(result.columns, is_summed=is_summed) for result in (old, new))
+    digits = {at: min(own, theirs[at]) for at, own in ours.items() if at in theirs}
+    ordered = [_in_order(result.rows, old.ties_end, digits) for result in (old, new)]
     if (at := _first_unequal(*ordered, digits=digits)) is None:
         return None
     unordered = [_in_order(result.rows, [], digits) for result in (old, new)]
     doubt = old.may_vary or new.may_vary
+    shared_ends = sorted({*old.ties_end} & {*new.ties_end})
+    loosely = (_in_order(result.rows, shared_ends, digits) for result in (old, new))
+    if is_summed and _first_unequal(*loosely, digits=digits) is None:
+        doubt = doubt or _ROUNDING  # two sums that it is ordered by may be tied on only one build
     if digits and _first_unequal(*unordered, digits=digits, slack=True) is None:
         # Floats that are nearly equal may also have changed places.
         floats = [[[cell if n in digits else None for n, cell in enumerate(row)] for row in rows] for rows in ordered]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
-from playback_bridge.drivers.statements import mask, outermost, split, temporary_target
+from playback_bridge.drivers.statements import mask, only_reads, outermost, split, steps_of
 
 
 def _pattern(text: str) -> re.Pattern[str]:
@@ -36,6 +36,11 @@ _MAY_TIE = _pattern(
 _LIMIT = _pattern(r"(?<![\w.])(LIMIT|OFFSET(?! 0\b)|FETCH (?:FIRST|NEXT))\b")
 _ORDER = _pattern(r"\bORDER BY\b")
 _ORDER_AFTER = _pattern(r"\s*(?:(?:IGNORE|RESPECT) NULLS\s*|FILTER\s*\('*\)\s*)*(?:OVER|WITHIN GROUP)\s*(\(|\w)")
+_SUM = _pattern(
+    r"(?:(?:sum|avg|mean|product|stddev|var_|variance|regr_|kurtosis|skewness|aggr)\w{0,20}|\b(?:corr|sem|entropy))"
+    r"\W?\s*\(|\bAGGREGATE\b"
+)
+_IN_EXISTS = _pattern(r"\bEXISTS\s*\($")
 _MOST_EXAMINED = 200
 
 
@@ -44,10 +49,10 @@ def why_it_varies(script: str, definitions: Iterable[str]) -> tuple[str, str]:
 
     The ORDER BY and LIMIT of a query itself are left to the driver, which finds their ties by running it.
     """
-    texts = [(sql, temporary_target(sql, masked) is None) for sql, masked in split(script)]
-    texts += [(_BODY_MARK.sub(" ", sql), False) for sql in definitions]
+    texts = [(sql, _is_query(sql, masked)) for sql, masked in split(script)] + [(sql, False) for sql in definitions]
     possible = ""
-    for sql, is_query in texts:
+    for text, is_query in texts:
+        sql = text if is_query else _BODY_MARK.sub(" ", text)
         masked = mask(sql)
         if found := _CHANGING.search(masked) or _CLOCK_LITERAL.search(sql):
             return f"it is not deterministic: it uses {_name(found)}", ""
@@ -58,6 +63,16 @@ def why_it_varies(script: str, definitions: Iterable[str]) -> tuple[str, str]:
             if number == _MOST_EXAMINED:
                 break
     return "", possible
+
+
+def has_sums(texts: Iterable[str]) -> bool:
+    """Whether a job's script or definitions add up rows, so that its floats depend on the order of those rows."""
+    return any(map(_SUM.search, texts))
+
+
+def _is_query(sql: str, masked: str) -> bool:
+    steps = [step for step in steps_of(sql, masked) if step.action != "parse"]
+    return all(step.action == "explain" and only_reads(step.sql) for step in steps)
 
 
 def _name(found: re.Match[str]) -> str:
@@ -74,7 +89,9 @@ def _takers_of_order(masked: str, *, is_query: bool) -> Iterator[tuple[str, bool
         yield _name(found), is_named_window or bool(_ORDER.search(f"{arguments} {window}"))
     for found in _LIMIT.finditer(masked):
         before = _inside(masked[: found.start()][::-1].translate({40: 41, 41: 40}), 0)[::-1]
-        if len(before) < found.start() or not is_query:
+        opened = found.start() - len(before)
+        # Which rows a subquery keeps is all the same to EXISTS.
+        if (opened or not is_query) and not _IN_EXISTS.search(masked, max(opened - 100, 0), opened):
             yield _name(found), bool(_ORDER.search(before))
     for found in _MAY_TIE.finditer(masked):
         yield _name(found), True

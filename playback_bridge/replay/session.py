@@ -35,6 +35,7 @@ class Answer(msgspec.Struct):
     results: list[Result] = []
     run_ms: float | None = None
     doubt: str = ""
+    waited_s: float = 0  # for the whole answer, which is what the timeout bounds
 
 
 T = TypeVar("T", Outcome, Answer)
@@ -65,10 +66,14 @@ class Session:
             return lost.outcome
 
     def run(self, case: Case, contents: Mapping[str, str]) -> Answer:
+        started = time.monotonic()
         try:
-            return self._ask("run", case, contents, Answer)
+            answer = self._ask("run", case, contents, Answer)
         except ProcessLost as lost:
             return Answer(lost.outcome.status, lost.outcome.error)
+        if answer.results and (lacking := self._made_up & case.resources.keys()):
+            answer.doubt = f"the snapshot lacks the table {min(lacking).partition('/')[2]}"
+        return replace(answer, waited_s=time.monotonic() - started)
 
     def kill(self) -> None:
         if channel := self._channel:

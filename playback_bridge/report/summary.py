@@ -150,18 +150,16 @@ def build_report(
     report.findings = sorted(findings.values(), key=lambda one: (-one.priority, -len(one.jobs), len(one.message)))
     if any(report.flagged[name] for name in fail_on or validators):
         report.verdict = "fail"
-    elif report.unchecked or report.jobs_replayed < report.jobs:
+    elif report.unchecked or report.jobs_replayed < report.jobs or report.results_compared == 0:
         report.verdict = "incomplete"
     return report
 
 
 def _why_unchecked(outcomes: list[Outcome]) -> str:
     baseline = outcomes[0]
-    if baseline.status == "ok":
-        return next((outcome.doubt for outcome in outcomes if outcome.status == "ok" and outcome.doubt), "")
-    if any(outcome.status != "ok" for outcome in outcomes[1:] or outcomes):
+    if baseline.status != "ok" and any(outcome.status != "ok" for outcome in outcomes[1:] or outcomes):
         return baseline.doubt or "the baseline fails too"
-    return ""
+    return next((outcome.doubt for outcome in outcomes if outcome.status == "ok" and outcome.doubt), "")
 
 
 def _measures(baseline: Outcome, candidate: Outcome) -> Measures:

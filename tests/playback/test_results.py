@@ -2,11 +2,16 @@
 
 import re
 import sys
+from types import SimpleNamespace
 
 import duckdb
 import pytest
 
 from playback_bridge.demo import PRODUCTION
+from playback_bridge.model import Case, Job, Outcome
+from playback_bridge.replay.comparison import Result, first_difference
+from playback_bridge.replay.results import with_results
+from playback_bridge.replay.session import Answer
 from tests.support.pages import text_of
 from tests.support.playback import Bench, execute
 
@@ -54,7 +59,18 @@ ON_POSTGRES = {
     "SELECT peek()": "it could reach outside",
     "SELECT wipe()": "not run",
     "WITH gone AS (DELETE FROM t RETURNING id) SELECT * FROM gone": "not run",
-    "SELECT 1; UPDATE t SET id = 0": "not run",
+    "CREATE TABLE copied AS TABLE t": "not run",
+    "SELECT 1; UPDATE t SET id = 0": "beside its query it has a statement that is not run: UPDATE",
+    "DECLARE c CURSOR FOR TABLE t": "playback does not read the rows of DECLARE",
+    "COPY t (id) TO STDOUT": "playback does not read the rows of COPY",
+    "COPY t FROM STDIN": "not run",
+    "SHOW work_mem; SELECT 1": "beside its query it has a statement that is not run: SHOW",
+    "CREATE VIEW few AS SELECT id FROM t LIMIT 5; TABLE few": "it is not deterministic: it uses limit without",
+    "SELECT EXISTS (SELECT FROM drift WHERE rank = 2 LIMIT 1)": "changed: ",
+    "CREATE VIEW v AS SELECT rank FROM drift; TABLE v; DROP VIEW v": "changed: ",
+    "DROP TABLE IF EXISTS m; CREATE TEMP TABLE m AS SELECT rank FROM drift; TABLE m": "changed: ",
+    "SELECT (1700000000 + rank / 2)::float8 FROM drift WHERE id = 1": "changed: ",
+    "SELECT t.id FROM t, drift d WHERE d.id = 1 ORDER BY t.id > 100 + 50 * rank": "changed: the same rows come",
     "SELECT id, said FROM drift": r"changed: .* row 2 of 2\n- id = '2', said = 'a \"b\", \\ \(\)'\n\+ .* said = NULL$",
     "SELECT id FROM drift ORDER BY rank": "changed: the same rows come in another order, from row 1",
     "SELECT amount FROM drift WHERE id = 2 UNION ALL SELECT rank FROM drift": "changed: ",
@@ -128,12 +144,51 @@ def test_duckdb(shop, baseline):
         "SET default_order = 'DESC'; SELECT id FROM t ORDER BY id LIMIT 1": "same",
         "FROM t ORDER BY id % 2 LIMIT 3": "it is not deterministic",
         "SELECT uuid()": "it is not deterministic",
-        "DELETE FROM t; FROM t": "not run",
+        "CREATE TEMP MACRO twice(a) AS 2 * a; SELECT twice(id) FROM t": "same",
+        "DELETE /* all */ FROM t": "not run",
+        "DELETE FROM t; FROM t": "beside its query",
     }
     shop.record(dict(enumerate(expected)))
     options = ["--snapshot", shop.database, "--compare-results", "--fail-on", "results"]
     ran = shop.replay(baseline, sys.executable, options=options)
     assert (ran.status, mismatches(shop, expected), written.exists()) == (3, {}, False), ran.err
+
+
+def test_another_place_for_nulls_is_a_change_although_rows_are_tied():
+    first = Result([("a", "INTEGER")], [[None], ["1"], ["1"]], ties_end=[1])
+    last = Result([("a", "INTEGER")], [["1"], ["1"], [None]], ties_end=[2])
+    text, doubt = first_difference([first], [last], is_summed=False)
+    assert (text.startswith("the same rows come in another order"), doubt) == (True, "")
+    assert "rounding" in first_difference([first], [last], is_summed=True).doubt
+
+
+def test_a_run_that_compares_no_results_does_not_pass(shop):
+    shop.record({"writes": "DELETE FROM t"})
+    options = ["--snapshot", shop.database, "--compare-results", "--fail-on", "results"]
+    assert shop.replay(sys.executable, sys.executable, options=options).status == 3
+
+
+def test_rows_that_were_made_up_or_that_the_baseline_cannot_give_are_not_compared(shop):
+    shop.record({"lacking": "FROM t", "new": "SELECT a: 1", "same": "SELECT 1"})
+    with duckdb.connect(shop.database) as connection:
+        connection.execute("DROP TABLE t")
+    options = ["--snapshot", shop.database, "--compare-results", "--fail-on", "results"]
+    assert shop.replay(PRODUCTION, sys.executable, options=options).status == 3
+    assert shop.verdicts() == {
+        "lacking": "the snapshot lacks the table main.t",
+        "new": "only the baseline fails it",
+        "same": "same",
+    }
+
+
+@pytest.mark.parametrize(("waited_s", "doubt"), [(1, ""), (55, "it runs too near to the timeout")])
+def test_a_timeout_is_judged_by_all_the_time_that_the_baseline_took(waited_s, doubt):
+    """A query with LIMIT may take a millisecond, and the runs that find its ties nearly a minute."""
+    answers = Answer(results=[Result([], [])], run_ms=1, waited_s=waited_s), Answer("timeout")
+    crew = [SimpleNamespace(run=lambda *_, answer=answer: answer) for answer in answers]
+    case = Case(Job("a", "2026-01-31", "ann", "production", 0, "FROM t LIMIT 1"), "", {})
+    _, outcome = with_results(crew, case, {}, [Outcome("ok")] * 2, timeout_s=60)
+    assert (outcome.difference.startswith("running it ends in a timeout"), outcome.doubt) == (True, doubt)
 
 
 def test_a_job_that_runs_for_ever_is_not_compared_and_the_run_goes_on(shop):
