@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
 from playback_bridge.drivers.statements import outermost, quotations, split
 
@@ -20,14 +21,15 @@ _NUMBER = re.compile(
     re.I,
 )
 # Some texts are no data. They name a file, a table, a unit or a format, which a release may treat in a new way.
-_BEFORE_A_NAME = re.compile(
-    r"(?:(?<!DISTINCT )\b(?:FROM|JOIN|AT TIME ZONE)"
-    r"|\b(?:date_?(?:trunc|part|diff|sub)|extract|timezone|read_\w+|\w+_scan|query_table|nextval) ?\( ?\[?)$",
+_NAME = re.compile(
+    r"\b(?:DISTINCT\s+FROM|(?:FROM|JOIN|AT\s+TIME\s+ZONE"
+    r"|(?:date_?(?:trunc|part|diff|sub)|extract|timezone|read_\w+|\w+_scan|query_table|nextval)\s*\(\s*+\[?)\s*+('))"
+    r"|(?<!')(')'++\s*::\s*reg",
     re.I,
 )
-_FORMATTER = re.compile(r"\b(?:to_(?:char|date|timestamp|number)|(?:try_)?str[fp]time) ?\(", re.I)
-_AFTER_A_NAME = re.compile(r"\s*::\s*reg\w+", re.I)
-_LOOK_BACK_CHARACTERS = 200
+_FORMATTER = re.compile(r"\b(?:to_(?:char|date|timestamp|number)|(?:try_)?str[fp]time)\s*\(", re.I)
+_NEXT_TEXT = re.compile(r",\s*'")
+_LONGEST_ARGUMENT = 500
 _LIST = re.compile(r"(\b(?:IN\s*\(|ARRAY\s*\[))\s*\?(?:\s*,\s*\?)*+", re.I)
 _REPEATED_ROW = re.compile(r"(\([^()]*+\))(?:\s*,\s*\1)++")
 
@@ -37,23 +39,21 @@ def template(script: str) -> str:
     return "; ".join(_fold(sql, masked) if _FOLDED.match(masked) else sql for sql, masked in split(script))
 
 
-def _is_a_name(masked: str, start: int, end: int) -> bool:
-    before = " ".join(masked[max(start - _LOOK_BACK_CHARACTERS, 0) : start].split())
-    return bool(_BEFORE_A_NAME.search(before) or _AFTER_A_NAME.match(masked, end) or _is_a_format(before))
-
-
-def _is_a_format(before: str) -> bool:
-    """It is the argument after the first, as in `to_char(max(d), 'YYYY')`."""
-    calls = _FORMATTER.finditer(before) if before.endswith(",") else ()
-    return any(")" not in outermost("(" + before[call.end() :]) for call in calls)
+def _names(masked: str) -> Iterator[int]:
+    """Give the start of each text that is no data. A format is a later argument, as in `to_char(max(d), 'YYYY')`."""
+    yield from (found.start(found.lastindex) for found in _NAME.finditer(masked) if found.lastindex)
+    for call in _FORMATTER.finditer(masked):
+        inside = masked[call.end() : call.end() + _LONGEST_ARGUMENT]
+        end = outermost(f"({inside})").find(")") - 1
+        yield from (call.end() + text.end() - 1 for text in _NEXT_TEXT.finditer(inside[:end]))
 
 
 def _fold(sql: str, masked: str) -> str:
-    parts, done = [], 0
+    parts, done, names = [], 0, set(_names(masked))
     for start, end in [*quotations(sql), (len(sql), len(sql))]:
         parts.append(_NUMBER.sub(lambda found: found[1] or "?", sql[done:start]))
         mark = sql[start : start + 1]
-        is_kept = mark == '"' or (mark == "'" and _is_a_name(masked, start, end))
+        is_kept = mark == '"' or start in names
         parts.append(sql[start:end] if is_kept else {"'": "?", "$": "?"}.get(mark, " "))
         done = end
     return _REPEATED_ROW.sub(r"\1", _LIST.sub(r"\1?", " ".join("".join(parts).split())))
