@@ -121,6 +121,10 @@ def _polars(folder: Path, question: str, lives: dict[str, list[tuple[int, int]]]
         return rows.select(time.cast(pl.Int64), pl.col("node").cast(pl.Enum(nodes)), *own)
 
     merged = reduce(lambda left, right: left.merge_sorted(right, "time"), map(read, named))
+    if "ALIVE" in words:  # a stop and a restart are cuts too
+        edges = sorted(edge for (_, stop), (restart, _) in lives.values() for edge in (stop + 1, restart))
+        blank = pl.DataFrame(schema=merged.collect_schema()).clear(len(edges))
+        merged = merged.merge_sorted(blank.with_columns(time=pl.Series(edges)).lazy(), "time")
     filled = (pl.when(pl.col("node") == n).then(name).forward_fill().alias(name + n) for name in named for n in nodes)
     term, commit, applied, role, leader, load = ({n: pl.col(name + n) for n in nodes} for name in _COLUMNS)
     some, pairs = pl.any_horizontal, list(combinations(nodes, 2))
