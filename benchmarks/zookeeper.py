@@ -16,8 +16,8 @@ from tools.zookeeper import jars
 from tools.zookeeper.ensemble import Ensemble, Setup, client
 
 # Two JVMs compile the same code differently, so the samples are fresh pairs of ensembles, not turns.
-PAIRS = 5
-T_95 = 2.776  # Student's t for PAIRS - 1 degrees of freedom
+PAIRS = 15
+T_95 = 2.145  # Student's t for PAIRS - 1 degrees of freedom
 WARM_UP = ("update 500 1 /r1", "update 50000 100 /r1")
 # Turns are short, so that whatever else the machine does falls on both ensembles alike.
 TURNS = 24
