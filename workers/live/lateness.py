@@ -25,7 +25,6 @@ def earliest_change(job: Job, old: Snapshot, new: Snapshot, until: int) -> int |
         lambda blocks: 100 * (len(old.manifests) + len(new.manifests)) + 1000 * len(blocks),
     )
     fresh = [block for block in arrived if block.first <= until and block.name not in known]
-    names = tuple(block.name for block in fresh)
     changes: list[int | None] = []
     for series in job.sources:
         firsts = [part.chunks[0].first for block in fresh for part in block.parts if part.series == series]
@@ -33,9 +32,9 @@ def earliest_change(job: Job, old: Snapshot, new: Snapshot, until: int) -> int |
             # The writes may have been stored before, so only their content tells. Other watches ask the same.
             changes.append(
                 job.store.notes.get(
-                    (old.manifests, names, series, until),
+                    (old.manifests, new.manifests, series, until),
                     lambda: _first_extra(job.store, old, new, series, start, until),  # noqa: B023
-                    lambda _: 100 * (len(old.manifests) + len(names)),
+                    lambda _: 100 * (len(old.manifests) + len(new.manifests)),
                 )
             )
     if not {*new.missing, *new.damaged} <= {*old.missing, *old.damaged}:  # the one way in which a store loses writes

@@ -116,6 +116,19 @@ def test_a_late_event_is_found_inside_compactions_that_it_never_saw(live, grace_
     assert (seconds(revision.added), revision.retracted) == ([14], [])
 
 
+def test_a_watch_that_is_past_retention_hides_no_late_event_from_another(live):
+    live.move(20, (18, 0))
+    other = Watcher(live.store, HIGH, Control(), now=live.now)
+    live.watch(f"{HIGH} LAST 10s")
+    list(other.advance(live.store.snapshot(), live.now))
+    live.move(21, (14, 7))
+    with_history = live.store.snapshot()
+    compact(live.store, keep_from=16 * SECOND)
+    list(other.advance(live.store.snapshot(), live.now))
+    revisions = [update.revision for update in live.watcher.advance(with_history, live.now) if update.revision]
+    assert [seconds(revision.added) for revision in revisions] == [[14]]
+
+
 def test_it_waits_for_a_name_and_then_misses_nothing(live):
     live.watch("SELECT y FROM log LAST 2s")
     assert (live.updates[-1].complete, live.updates[-1].columns) == (False, ())
