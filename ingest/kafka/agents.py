@@ -122,7 +122,7 @@ class Ingest:
             except OSError as error:
                 raise StoreError(f"cannot write to the store: {error}") from error
             while not await self._read_in(self.group, gauge):
-                self.revoke()
+                await self.revoke()
         if isinstance(self._failure, NewerFrameError | KafkaError):
             raise IngestError(f"cannot go on reading {self._topic}: {self._failure}") from self._failure
         if self._failure:
@@ -160,9 +160,12 @@ class Ingest:
         self._assigned = True
         log.info("reading %d of the %d partitions of %s", len(numbers), of, self._topic)
 
-    def revoke(self) -> None:
+    async def revoke(self) -> None:
         self._partitions.assign((), now=self._store.clock())
         self._assigned, self.counters.partitions, self.counters.lag = False, 0, None
+        # The next owner reads on from what the store holds, so it would repeat a commit that is still being written.
+        # One try is waited for, since a copy whose store fails must not keep the partitions from its peers.
+        await asyncio.wrap_future(self._writer.submit(lambda: None))
 
     def positions(self) -> Mapping[int, int]:
         return self._partitions.positions()

@@ -33,7 +33,7 @@ _FAUST_LOG = logging.getLogger("faust")  # a subclass would otherwise log Faust'
 
 class Reader(Protocol):
     async def assign(self, numbers: set[int], *, of: int) -> None: ...
-    def revoke(self) -> None: ...
+    async def revoke(self) -> None: ...
     def positions(self) -> Mapping[int, int]: ...
     async def wait_for_room(self) -> None: ...
 
@@ -79,7 +79,7 @@ class _Consumer(driver.Consumer):
         return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
 
     async def on_partitions_revoked(self, revoked: set[TP]) -> None:
-        self.app.reader.revoke()
+        await self.app.reader.revoke()
         await super().on_partitions_revoked(revoked)
 
     async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:

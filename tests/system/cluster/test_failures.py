@@ -2,6 +2,7 @@
 
 import signal
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -80,6 +81,31 @@ def test_a_second_ingest_joins_leaves_joins_and_is_killed(kafka, store):
     assert 0 < first.counters.events < 8 * clients.written
     clients.assert_stored_once(store)
     assert_as_if_undisturbed(url, store)
+
+
+def test_a_peer_that_joins_during_a_slow_commit_reads_on_from_its_end(kafka, store, monkeypatch):
+    url, slow = kafka.create_topic(2), Store.open(store, create=True)
+    scripts, commit = [Script("n0"), Script("n1")], slow.commit
+    began, joined, copies = threading.Event(), threading.Event(), []
+
+    def commit_slowly(writes, ledger):
+        if writes and not began.is_set():
+            began.set()
+            wait_for(lambda: copies and copies[0].counters.partitions < 2, "the rebalance")
+            joined.wait(2)  # which gives the peer time to get a partition too soon
+        commit(writes, ledger)
+
+    monkeypatch.setattr(slow, "commit", commit_slowly)
+    for number, script in enumerate(scripts):
+        produce(url, [script.frame(3, goodbye=True)], number)
+    with ingesting(url, slow) as first:
+        copies.append(first)
+        assert began.wait(60)
+        with ingesting(url, store):
+            joined.set()
+            wait_until_drained(store)
+    assert numbers(store) == {"n0": [0, 1, 2], "n1": [0, 1, 2]}
+    assert sum(block.rows for block in slow.snapshot().blocks) == 6
 
 
 def test_the_broker_is_killed_and_restarted(kafka, store):

@@ -25,7 +25,7 @@ class Reader:
     async def assign(self, numbers, *, of):
         pass
 
-    def revoke(self):
+    async def revoke(self):
         pass
 
     def positions(self):
