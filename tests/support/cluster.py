@@ -37,7 +37,7 @@ def ingesting(url, store, settings=None, **options):
             if not running.done():
                 yield ingest
         finally:
-            ingest.stop()
+            ingest.stop(drain_s=60)  # one slow answer of the broker can use up the usual time
         running.result()
 
 

@@ -75,7 +75,7 @@ def test_a_second_ingest_joins_leaves_joins_and_is_killed(kafka, store):
                     wait_for_more(store)
                     second.process.send_signal(how)
                     assert second.process.wait(30) == (0 if how == signal.SIGTERM else -how)
-                wait_for(lambda: first.counters.partitions == 4, "the takeover", timeout_s=20)
+                wait_for(lambda: first.counters.partitions == 4, "the takeover")
                 wait_for_more(store)
         wait_until_drained(store)
     assert 0 < first.counters.events < 8 * clients.written

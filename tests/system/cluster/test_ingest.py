@@ -46,9 +46,10 @@ def test_the_command_creates_the_topic_and_stops_cleanly_on_sigterm(kafka, store
         ingest.wait_until_it_says("reading 3 of the 3 partitions")
         with Counting(url) as clients:
             wait_for(lambda: numbers(store), "events to be stored")
+        wait_until_drained(store)
         assert ingest.terminate() == 0
         assert f"stored {clients.written * 4:,} events" in ingest.output
-        assert len(ingest.output.splitlines()) == 2
+        assert sum("slow to answer" not in line for line in ingest.output.splitlines()) == 2
         assert set(admin.list_topics()) - topics - {"__consumer_offsets"} == {topic_of(url)}  # Faust adds none
     clients.assert_stored_once(store)
     assert sorted(ledger(store).feeds) == [f"{topic_of(url)}/{number}" for number in range(3)]
@@ -129,6 +130,7 @@ def test_fausts_environment_variables_are_ignored(kafka, store, monkeypatch, var
         monkeypatch.setenv(name, value)
     with IngestProcess(url, store) as ingest:
         ingest.wait_until_it_says("reading 1 of the 1 partitions")
+        wait_until_drained(store)
         assert ingest.terminate() == 0
     assert numbers(store) == {"n1": [0]}
 
@@ -230,6 +232,7 @@ def test_compaction_and_retention_run_beside_ingest(kafka, store):
         wait_for(lambda: numbers(store).get("old"), "the old events")
         produce(url, [recent.frame(3, goodbye=True)])
         wait_for(lambda: ledger(store).horizon, "retention")
+        wait_until_drained(store)
         assert ingest.terminate() == 0
     assert numbers(store) == {"old": [49], "recent": [0, 1, 2]}
     assert Store.open(store).snapshot().replaced

@@ -12,7 +12,7 @@ from retrolog.values import pack
 from retroscope.blockstore.compaction import compact
 from retroscope.blockstore.store import Store
 from tests.support.cases import CASES, TRACES, writes_of
-from tests.support.cluster import Counting, IngestProcess, check, finish, numbers, produce
+from tests.support.cluster import Counting, IngestProcess, check, finish, numbers, produce, wait_until_drained
 from tests.support.command_line import run
 from tests.support.servers import wait_for
 
@@ -74,6 +74,7 @@ def test_the_commands_need_no_disk(kafka, s3):
         ingest.wait_until_it_says("reading 2")
         with Counting(url) as clients:
             wait_for(lambda: numbers(store), "events to be stored")
+        wait_until_drained(store)
         assert ingest.terminate() == 0
     with IngestProcess(url, store, "--finish") as ingest:
         assert ingest.process.wait(60) == 0

@@ -139,7 +139,7 @@ def test_added_partitions_are_unread_from_their_birth_until_they_are_read(kafka,
             seen = wait_for(lambda: (now := feeds(store))[0].drained_at > added_at and now, "an old partition's drain")
             assert all(before < seen[number].drained_at < added_at for number in (2, 3))
         wait_until_drained(store)
-        assert sum(ingest.counters.partitions for ingest in ingests) == 4
+        wait_for(lambda: sum(ingest.counters.partitions for ingest in ingests) == 4, "the last rebalance")
     assert (numbers(store), ledger(store).gaps) == (expected, ())
 
 
