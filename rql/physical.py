@@ -281,6 +281,11 @@ class Plan:
         return self.purpose == "answer" and self.query.stops_at_limit
 
     @property
+    def is_standing(self) -> bool:
+        """Whether it follows the store as that grows."""
+        return self.purpose in ("watch", "monitor")
+
+    @property
     def reach_ns(self) -> int | None:
         """How long before a cut the state can matter to it; None for all of history."""
         return (

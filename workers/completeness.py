@@ -66,7 +66,6 @@ def unvouched(job: Job, writers: Reader, since: int, until: int, now: int) -> li
         found += (gap for gap in shared if gap.node and gap.node in job.plan.query.nodes)
     if job.plan.query.skew_ns:
         found += (gap for gap in _order(job).overlaps() if gap.start <= until and gap.end >= since)
-        found += _behind_opening(job, writers.viewing("values"), since, now)
     return sorted(found, key=lambda gap: gap.start)
 
 
@@ -78,6 +77,9 @@ def gaps(
     since = EARLIEST if start is None or reach is None else max(start - reach, EARLIEST)
     writers = Reader(job.store, snapshot, "writers")
     of_sources = unvouched(job, writers, since, until, now)
+    is_opened = start is not None and job.opening is not None and start <= job.opening
+    if is_opened and job.plan.query.skew_ns:
+        of_sources = [*_behind_opening(job, writers, since, now), *of_sources]
     found = [
         lost_manifest(name, is_there=name in snapshot.damaged)
         for name in (*snapshot.damaged, *snapshot.missing)
@@ -85,13 +87,24 @@ def gaps(
     ]
     if snapshot.ledger.horizon is not None and since < snapshot.ledger.horizon:
         found.append(lost_history(snapshot.ledger.horizon, job.plan))
-    elif snapshot.ledger.horizon is not None and _opens_on_dropped_cut(job, writers, snapshot.ledger.horizon):
-        found.append(lost_opening(snapshot.ledger.horizon))
+    elif is_opened and not job.plan.is_standing:  # a watcher may have read that cut before it was dropped
+        found += dropped_opening(job, writers)
     found += [lost_block(block) for block in sorted([*damage, *writers.damage.values()]) if block.first <= until]
     found += map(described, of_sources)
     if undecided and undecided[0] <= until:
         found.append(undecided_cuts(undecided[0], min(undecided[1], until), job.plan))
     return list(dict.fromkeys(found))
+
+
+def dropped_opening(job: Job, reader: Reader) -> list[Missing]:
+    """Under POSSIBLY, return a gap if retention has dropped writes on which the verdict of the opening cut rests."""
+    skew_ns, horizon = job.plan.query.skew_ns, job.snapshot.ledger.horizon
+    if not skew_ns or horizon is None:
+        return []
+    cuts = _opening_cuts(job, reader)
+    # A write that was dropped is followed by one that was kept, before the horizon.
+    start = cuts[0] - skew_ns + 1 if cuts else horizon
+    return [lost_opening(horizon)] if start < horizon and any(reader.scan(job.series, start, horizon - 1)) else []
 
 
 def _read_by(job: Job, until: int, now: int) -> Iterator[Doubt]:
@@ -117,22 +130,22 @@ def _read_by(job: Job, until: int, now: int) -> Iterator[Doubt]:
 
 def _behind_opening(job: Job, reader: Reader, since: int, now: int) -> list[Gap]:
     """Under POSSIBLY, return the earlier gaps in the order of events on which the verdict of the opening cut rests."""
-    if job.plan.purpose != "answer" or job.opening is None:
-        return []
     edges = (doubt.gap for doubt in _read_by(job, since, now) if doubt.gap.cause == "edges")
     earlier = [gap for gap in (*edges, *_order(job).overlaps()) if gap.end < since]
-    cuts, skew_ns = standing_cuts(job, reader, job.opening) if earlier else [], job.plan.query.skew_ns or 0
+    cuts, skew_ns = _opening_cuts(job, reader) if earlier else [], job.plan.query.skew_ns or 0
     return [gap for gap in earlier if bisect_left(cuts, gap.start) < bisect_right(cuts, gap.end + skew_ns)]
 
 
-def _opens_on_dropped_cut(job: Job, reader: Reader, horizon: int) -> bool:
-    skew_ns = job.plan.query.skew_ns
-    if not skew_ns or job.plan.purpose != "answer" or job.opening is None:
-        return False
-    cuts = standing_cuts(job, reader.viewing("values"), job.opening)
-    # A write that was dropped is followed by one that was kept, before the horizon.
-    start = cuts[0] - skew_ns + 1 if cuts else horizon
-    return start < horizon and any(reader.scan(job.series, start, horizon - 1))
+def _opening_cuts(job: Job, reader: Reader) -> list[int]:
+    start, histories = job.whole.start, job.snapshot.histories
+    edges = tuple(edge for edge in job.edges_in(job.snapshot) if edge.time <= start)
+    # A live query asks again every second.
+    name = job.request, start, edges, *(histories[series].digest_before(start) for series in job.series)
+    return job.store.notes.get(
+        name,
+        lambda: standing_cuts(job, reader.viewing("values"), start),
+        lambda cuts: 40 * (len(cuts) + len(edges) + 1),
+    )
 
 
 def _order(job: Job) -> Order:

@@ -9,7 +9,7 @@ from typing import Any
 
 from retroscope.blockstore import coverage, vouching
 from retroscope.blockstore.ledger import MOST_AHEAD_NS
-from retroscope.blockstore.reader import Damage
+from retroscope.blockstore.reader import Damage, Reader
 from retroscope.blockstore.snapshot import Snapshot
 from retroscope.blockstore.store import Store
 from retroscope.blockstore.writes import EARLIEST, FOREVER
@@ -19,7 +19,7 @@ from retroscope.rql.tree import Episodes
 from retroscope.workers import completeness
 from retroscope.workers.causal.window import Times, joined
 from retroscope.workers.control import Control
-from retroscope.workers.gaps import describe, warnings_of
+from retroscope.workers.gaps import Missing, describe, warnings_of
 from retroscope.workers.live.follower import Follower, Report, Swept
 from retroscope.workers.live.lateness import earliest_change, hides_new_runs
 from retroscope.workers.live.planning import plan_holds
@@ -64,6 +64,7 @@ class Watcher:
         self._is_overtaken = False  # retention has dropped history that the answer still needed
         self._past_damage: dict[str, Damage] = {}  # what earlier followers could not read
         self._past_undecided: Times | None = None  # or could not decide
+        self._dropped_opening: list[Missing] = []  # what retention had taken from its first cut when that was read
         self._waiting: str | None = None
         self._warnings: list[str] = []
         self._told_at = self._looked_at = EARLIEST
@@ -184,6 +185,8 @@ class Watcher:
         if undecided and forgets and not stands and undecided[1] < (since or EARLIEST):
             undecided = None
         found = completeness.gaps(job.on(snapshot), damage, now=now, start=since, until=until, undecided=undecided)
+        if not forgets or since is None or since <= job.whole.start:
+            found += self._dropped_opening
         self._warnings = warnings_of(found)
         if target < until and not self._warnings:  # a node that the query does not read holds it back all the same
             holding = (gap for gap in vouching.gaps(snapshot.ledger, now=now) if gap.cause == "pending")
@@ -323,6 +326,8 @@ class Watcher:
         """Bring a new follower to where the last one was."""
         horizon, reach = job.snapshot.ledger.horizon, job.plan.reach_ns
         self._is_overtaken |= horizon is not None and (reach is None or start - reach <= horizon)
+        if start <= job.whole.start:
+            self._dropped_opening = completeness.dropped_opening(job, Reader(job.store, job.snapshot, "writers"))
         if self._follower:
             self._past_damage.update(self._follower.damage)
             past = joined(self._past_undecided, self._follower.undecided)

@@ -15,7 +15,7 @@ class Budget:
     def __init__(self, plan: Plan) -> None:
         facts = plan.typer.catalog.variables
         self._names = [each.variable.name for each in plan.inputs if not facts[each.variable].is_all_keyed]
-        self._is_limited = bool(self._names) and plan.purpose not in ("watch", "monitor")
+        self._is_limited = bool(self._names) and not plan.is_standing
         self._may_stop = plan.stops_at_limit
         self._steps = self._writes = self._unkeyed = 0
         self.unkeyed_to_come = 0  # at least so many are in the range, and not yet spent on

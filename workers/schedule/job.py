@@ -119,7 +119,7 @@ class Job:
         if not plan.reads_runs:
             return []
         # A watcher never passes a run that is still reporting, and must see it end if it goes silent.
-        now = None if plan.purpose in ("watch", "monitor") else self.request.now
+        now = None if plan.is_standing else self.request.now
         edges = edges_of(snapshot.ledger, plan.query.nodes if plan.lives == "all" else set(plan.nodes), now=now)
         if not plan.drops_retired:
             return edges

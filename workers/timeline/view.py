@@ -102,9 +102,9 @@ class View:
 
     def warnings(self, start: int, end: int) -> list[str]:
         """Ask last, since a damaged block shows only when it is read."""
-        damage = self.reader.damage.values()
+        job, damage = self.job.opened_at(start), self.reader.damage.values()
         return warnings_of(
-            completeness.gaps(self.job, damage, now=self.now, start=start, until=end, undecided=self.undecided)
+            completeness.gaps(job, damage, now=self.now, start=start, until=end, undecided=self.undecided)
         )
 
     def standing(self, series: Series, time: int) -> pa.Table | None:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from retroscope.api.database import Database
 from retroscope.blockstore.compaction import compact
-from retroscope.blockstore.ledger import Ledger
+from retroscope.blockstore.ledger import Gap, Ledger
 from retroscope.blockstore.store import Store
 from retroscope.blockstore.writes import Series, make_writes
 from retroscope.monitors.causes import causes_of
@@ -231,3 +231,45 @@ def test_with_expiries_a_range_has_the_rows_that_all_of_history_does(tmp_path, s
         standing = {row.get("key"): row | {"time": start} for row in rows if row["time"] < start}
         keys = sorted(row.get("key") for row in episodes if row["start"] < start < (row["end"] or "9"))
         assert later == [*map(standing.get, keys), *(row for row in rows if row["time"] > start)], (head, start)
+
+
+def store_with_a_doubtful_hand_over(live, doubt):
+    live.move(40, HAND_OVER[:3])
+    if doubt == "retention":
+        compact(live.store, keep_from=at(35))
+    else:
+        live.store.commit({}, Ledger(gaps=(Gap("edges", at(11), at(11.5), "b"),)))
+    live.move(61_000)
+    return Database(live.store, patience_s=0).query(f'{RACE} ON TIME "{iso(60_000)}"').warnings
+
+
+@pytest.mark.parametrize("doubt", ["retention", "edges"])
+def test_every_view_that_opens_on_a_doubtful_cut_warns_as_a_stored_query_does(tmp_path, doubt):
+    live = Live(tmp_path)
+    (warning,) = store_with_a_doubtful_hand_over(live, doubt)
+    watcher = Watcher(live.store, f'{RACE} ON TIME "{iso(60_000)}" TO "{iso(10**6)}"', Control(), now=live.now)
+    monitor = Monitor(Definition("race", RACE), live.store, Control(), None)
+
+    def warnings(ms, writes=()):
+        moved = live.move(ms, writes)
+        monitor.advance(*moved)
+        return list(watcher.advance(*moved))[-1].warnings, monitor.status.warnings
+
+    def shown(ms):
+        drawn = summarise(View(live.store, live.store.snapshot, RACE, None, Control()), at(ms), at(ms + 10), 10)
+        state = moment(View(live.store, live.store.snapshot, RACE, None, Control(), "moment"), at(ms), "stay")
+        return drawn["warnings"], state["warnings"]
+
+    assert shown(60_000) == warnings(62_000) == ([warning], [warning])
+    warnings(64_000, [(63_000, "b", "holds", False)])
+    assert shown(63_500) == ([], [])
+    assert [warnings(ms) for ms in range(70_000, 110_000, 10_000)][-1] == ([warning], [])
+
+
+def test_a_watch_stays_complete_when_retention_drops_an_opening_cut_that_it_has_read(tmp_path):
+    live = Live(tmp_path)
+    watcher = Watcher(live.store, f'{RACE} ON TIME "{iso(60)}" TO "{iso(9000)}"', Control(), now=live.now)
+    (row,) = (row for update in watcher.advance(*live.move(100, HAND_OVER[:3])) for row in update.rows)
+    compact(live.store, keep_from=at(35))
+    *_, last = watcher.advance(*live.move(2000))
+    assert (row["time"], last.revision, last.warnings) == (iso(60), None, [])
