@@ -39,7 +39,7 @@ def _children_without_pandas(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def _usual_allocators():
-    """`serve` and `ingest` set these. If a test runs one in this process, later children would inherit them."""
+    """Commands that run for long set these. If a test runs one in this process, later children would inherit them."""
     yield
     for name in "ARROW_DEFAULT_MEMORY_POOL", "NUMPY_MADVISE_HUGEPAGE":
         os.environ.pop(name, None)

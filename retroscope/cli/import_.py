@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from retroscope.cli.allocators import prefer_steady_memory
 from retroscope.cli.options import OptionalStoreUrl
 from retroscope.cli.status import Refused
 from retroscope.cli.stopping import signals_as_interrupts
@@ -95,6 +96,9 @@ def import_(
 
     Each row is one step of one node. FIELD may be a dotted path. Importing a file again changes nothing.
     """
+    if follow:
+        prefer_steady_memory()
+
     from retrolog.redaction import redact
     from retrolog.urls import has_login
     from retroscope.blockstore.store import Store

@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from retroscope.cli.allocators import prefer_steady_memory
 from retroscope.cli.options import OptionalStoreUrl, Scheduler, ServerUrl, open_database, timeout_option
 from retroscope.cli.status import Finished, Refused
 
@@ -49,11 +50,15 @@ def _command(description: str, *, judges: bool) -> Callable[..., None]:
             raise Refused(f"{format_} has no place for --explain-match or --context; use table, json or jsonl")
         text = _read_query() if text == "-" else text
 
-        from retroscope.cli.reporting import Report
         from retroscope.rql.syntax.parser import is_watch, parse
 
+        if watches := is_watch(text):
+            prefer_steady_memory()
+
+        from retroscope.cli.reporting import Report
+
         database = open_database(store, server)
-        if is_watch(text):
+        if watches:
             from retroscope.cli.watching import WatchReport
 
             if workers or scheduler or timeout or explain_match or context:

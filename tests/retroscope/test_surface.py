@@ -115,13 +115,22 @@ def test_a_missing_extra_is_named(packages, arguments, extra, tmp_path):
     assert re.fullmatch(f"error: this needs the package .* {extra} .*extra\n", done.stderr.decode())
 
 
-@pytest.mark.parametrize("arguments", ["ingest --from no-topic", "serve --monitors no-file"])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["ingest", "--from=no-topic", "--retention=7d"],
+        ["serve", "--monitors=no-file", "--retention=7d"],
+        ["import", "--follow", "--dry-run", "no-file"],
+        ["query", "WATCH SELECT x FROM app", "--workers=2"],
+    ],
+    ids=lambda arguments: arguments[0],
+)
 def test_a_long_running_command_chooses_its_allocators_in_time(arguments, tmp_path):
     code = (
         "import retroscope.cli.app as app; app.main(); import numpy, pyarrow;"
         "print(pyarrow.default_memory_pool().backend_name, numpy._core.multiarray._get_madvise_hugepage())"
     )
-    command = [sys.executable, "-c", code, *arguments.split(), "--store", "store", "--retention", "7d"]
+    command = [sys.executable, "-c", code, *arguments, "--store", "store"]
     assert subprocess.check_output(command, cwd=tmp_path, text=True) == "system False\n"
 
 
