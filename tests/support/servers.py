@@ -1,16 +1,11 @@
 """What the tests that start real servers have in common."""
 
-import contextlib
-import socket
 import time
 from pathlib import Path
 
+from tools.ports import free_ports as free_ports
+
 ROOT = Path(__file__).resolve().parents[2]
-
-
-def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
 def wait_for(condition, what, timeout_s=60, pause_s=0.05):

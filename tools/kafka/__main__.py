@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import argparse
 import os
-import socket
 import subprocess
 import sys
 from pathlib import Path
 
 from tools import parts
+from tools.ports import free_ports
 
 BUILD = parts.ROOT / "build" / "kafka"
 CLUSTER_ID = "cmV0cm9zY29wZS1sb2NhbA"
@@ -25,8 +25,7 @@ JAVA = [
 
 
 def settings(port: int, data: Path, listeners: list[str]) -> dict[str, object]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        controller = f"127.0.0.1:{probe.getsockname()[1]}"
+    controller = f"127.0.0.1:{free_ports(1)[0]}"
     pairs = [("PLAINTEXT", port), *(listener.split(":") for listener in listeners)]
     served = ",".join(f"{protocol}://127.0.0.1:{at}" for protocol, at in pairs)
     return {

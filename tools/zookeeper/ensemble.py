@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from tools.ports import free_ports
 from tools.zookeeper import jars
 
 PATIENCE_S = 120
@@ -82,7 +83,7 @@ class Ensemble:
     """Servers n1, n2 and so on, which serve during a `with` block. A single one is a standalone server."""
 
     def __init__(self, folder: Path, setups: Sequence[Setup]) -> None:
-        ports = iter(_free_ports(3 * len(setups)))
+        ports = iter(free_ports(3 * len(setups)))
         numbers = range(1, len(setups) + 1)
         peers = {f"server.{number}": f"127.0.0.1:{next(ports)}:{next(ports)}" for number in numbers if len(setups) > 1}
         self.servers = []
@@ -163,8 +164,3 @@ def client(server: Server, flags: Sequence[str] = ()) -> Iterator[Callable[[str]
         except BaseException:
             process.kill()
             raise
-
-
-def _free_ports(count: int) -> list[int]:
-    with contextlib.ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
