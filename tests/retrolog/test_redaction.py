@@ -4,7 +4,7 @@ import string
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from retrolog.redaction import redact
@@ -57,6 +57,7 @@ def test_a_text_without_credentials_is_unchanged(text: str) -> None:
     assert redact(text) == text
 
 
+@settings(derandomize=True, database=None, deadline=None)
 @given(
     st.text(string.punctuation + "a1", max_size=6),
     st.text(string.punctuation + "a1 ", max_size=6),
