@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import itertools
 import os
 import re
 from collections.abc import Iterator
@@ -63,12 +64,13 @@ def rows_of(entry: Entry, engine_version: str = "", time: datetime | None = None
 
 
 class LogTail:
-    """Follows a log through rotation and truncation. In a folder it follows the newest file of the first's suffix."""
+    """Follows a log through rotation and truncation. In a folder, the newest file at the start sets the suffix."""
 
     def __init__(self, path: Path, *, from_start: bool, options: LogOptions = _WHOLE_LOG) -> None:
         self._path, self._pattern, self._options = path, "*", options
-        if (current := self._newest()) is None:
+        if not (logs := self._logs()):
             raise LearnerError(f"there is no log at {path}")
+        current = logs[-1]
         self._pattern = f"*{current.suffix}"
         self._file = current.open("rb")
         self._file.seek(0, os.SEEK_SET if from_start else os.SEEK_END)
@@ -81,8 +83,8 @@ class LogTail:
         """Give the plans that were logged since the last call."""
         # Looked for first, so that the old file is read to its end after the server has left it.
         try:
-            newest = self._newest()
-            successor = newest.open("rb") if newest else None
+            following = self._following()
+            successor = following.open("rb") if following else None
         except FileNotFoundError:  # in the middle of a rotation
             successor = None
         if successor and os.path.sameopenfile(successor.fileno(), self._file.fileno()):
@@ -101,8 +103,15 @@ class LogTail:
         while data := self._file.read(_CHUNK_BYTES):
             yield from with_plans(self._reader.feed(data))
 
-    def _newest(self) -> Path | None:
+    def _following(self) -> Path | None:
+        """Return the log after the open one, or else the newest. There may have been several rotations."""
+        logs, own = self._logs(), os.fstat(self._file.fileno())
+        later = (after for path, after in itertools.pairwise(logs) if os.path.samestat(path.stat(), own))
+        return next(later, logs[-1] if logs else None)
+
+    def _logs(self) -> list[Path]:
+        """Oldest first."""
         if not self._path.is_dir():
-            return self._path if self._path.exists() else None
+            return [self._path] if self._path.exists() else []
         logs = [path for path in self._path.glob(self._pattern) if path.suffix in (".log", ".csv", ".json")]
-        return max(logs, key=lambda path: (path.stat().st_mtime_ns, path.name), default=None)
+        return sorted(logs, key=lambda path: (path.stat().st_mtime_ns, path.name))

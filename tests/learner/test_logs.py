@@ -93,6 +93,20 @@ def test_a_tail_survives_torn_writes_rotation_and_truncation(logged, tmp_path, s
     tail.close()
 
 
+def test_a_tail_reads_a_file_that_came_and_went_between_two_looks(logged, tmp_path):
+    def add(name, seconds, *queries):
+        (tmp_path / name).write_bytes(logged(".log", *queries))
+        os.utime(tmp_path / name, (seconds, seconds))
+
+    add("thu.log", 1, SQL)
+    add("fri.log", 2, SQL)
+    tail = LogTail(tmp_path, from_start=False)
+    add("sat.log", 3, "SELECT 1")
+    add("mon.log", 4, SQL, SQL)
+    assert [rows_of(entry)[-1].actual_rows for _ in range(4) for entry in tail.poll()] == [1, 6667, 6667]
+    tail.close()
+
+
 def test_follow_reports_a_live_server_through_a_rotation(hinting_server, connection, logged, tmp_path):
     path = saved(tmp_path / "feedback.json", constant([(analyzed(connection, SQL)[-1], 6667)]))
     logged(".log")
