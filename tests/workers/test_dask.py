@@ -1,6 +1,5 @@
 """Shards on a real Dask cluster: a scheduler and workers that are processes of their own."""
 
-import itertools
 import json
 import os
 import signal
@@ -168,18 +167,27 @@ def test_an_interrupt_cancels_the_query(dask, big):
     wait_for(lambda: not dask.busy(), "the workers to stop", 20)
 
 
-def test_a_timeout_stops_the_workers(dask, big):
+def test_a_timeout_stops_the_workers(dask, big, monkeypatch):
+    def patient_client(address, timeout, **options):  # the query's timeout would bound its connecting too
+        return Client(address, timeout=60, **options)
+
+    monkeypatch.setattr("retroscope.workers.schedule.cluster.Client", patient_client)
     with pytest.raises(retroscope.QueryError, match=r"timeout of 1\.5 s"):
         big.query(ENDLESS, scheduler=dask.address, timeout=1.5)
     wait_for(lambda: not dask.busy(), "the workers to stop", 20)
 
 
 def test_a_killed_workers_shard_is_redone(dask, big):
+    def die_in_a_shard(dask_worker):
+        from retroscope.workers.schedule import cluster
+
+        if dask_worker.name == "first":
+            cluster.search_shard = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+
+    dask.client.run(die_in_a_shard)
     with big.stream(SLOW, scheduler=dask.address) as stream:
-        rows = list(itertools.islice(stream, 1))
-        victim = wait_for(dask.busy, "a worker to be in a shard")[0]
-        os.kill(dask.processes[victim].pid, signal.SIGKILL)
-        rows += stream
+        rows = list(stream)
+    assert dask.processes["first"].wait(60) == -signal.SIGKILL
     dask.add_worker("third")
     assert rows == big.query(SLOW).rows()
     assert (stream.cuts_examined, stream.complete) == (6000, True)
