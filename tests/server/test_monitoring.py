@@ -58,7 +58,8 @@ def test_one_command_ingests_and_monitors(kafka, tmp_path, monitors):
             spike(node, 9)
             wait_for(lambda: episodes(server) == 1, "the episode")
             wait_for(lambda: server.metric("retroscope_monitor_complete", monitor="high"), "complete input")
-        assert server.metric("retroscope_ingest_events_total") == 2
+        # A monitor can read a commit before ingest has counted it.
+        wait_for(lambda: server.metric("retroscope_ingest_events_total") == 2, "the count of events")
     assert server.process.returncode == 0, server.output
 
 

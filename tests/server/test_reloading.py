@@ -108,14 +108,20 @@ def test_check_needs_no_store_and_no_port(tmp_path, monkeypatch):
 
 def test_retention_works_on_a_folder(servers_allowed, tmp_path):
     store, file = tmp_path / "store", define(tmp_path / "m.toml", high=5)
-    with retrolog.connect(store, node="n1") as node, Serving(store, "--monitors", file, "--retention", "3s") as server:
-        for value in 9, 1, 2:
-            node.log("log").set("x", value)
-        wait_for(lambda: counts(server) == {"high": 1}, "the episode")
-        wait_for(lambda: server.metric("retroscope_store_events") == 1, "all but the last write to be dropped")
-        assert retroscope.open(store).query("SELECT x FROM log LAST 1s").rows()[0]["x"] == {"n1": 2}
-        (episode,) = server.http.get("/api/monitors/high/episodes").json()["recent"]
-        assert (episode["why"], counts(server)) == (None, {"high": 1})
+
+    def recent(server):
+        return server.http.get("/api/monitors/high/episodes").json()["recent"]
+
+    with retrolog.connect(store, node="n1") as node:
+        with Serving(store, "--monitors", file) as server:  # or retention could drop the episode before it is seen
+            for value in 9, 1, 2:
+                node.log("log").set("x", value)
+            wait_for(lambda: recent(server), "the episode")
+        with Serving(store, "--monitors", file, "--retention", "3s") as server:
+            wait_for(lambda: server.metric("retroscope_store_events") == 1, "all but the last write to be dropped")
+            assert retroscope.open(store).query("SELECT x FROM log LAST 1s").rows()[0]["x"] == {"n1": 2}
+            (episode,) = recent(server)
+            assert (episode["why"], counts(server)) == (None, {"high": 1})
     assert server.process.returncode == 0, server.output
 
 
