@@ -66,6 +66,8 @@ class ClockFile:
             if saved.last <= trail.last:
                 self._others_write = saved.last_write
             elif self._is_stranded(trail.last) or not self._is_stranded(saved.last):
+                if saved.last_write < last_write:  # the other run's watermark stays, but this write must be known
+                    _write_start(descriptor, _encode(saved, last_write))
                 return
         self._written = _encode(
             trail, self._others_write if last_write < self._others_write <= trail.last else last_write

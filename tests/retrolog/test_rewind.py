@@ -3,16 +3,18 @@
 import signal
 import time
 import zlib
+from contextlib import closing
 
 import pytest
 
 import retrolog
+from retrolog.clockfile import ClockFile
 from retrolog.frame import FOREVER, Loss, decode_frame
 from retrolog.framer import Framer
 from retrolog.recorder import Recorder
 from retrolog.steps import GOODBYE, MARK, Op, Variable
 from retrolog.tokens import parse_token
-from retrolog.trail import MAX_LEAPS
+from retrolog.trail import MAX_LEAPS, Trail
 from tests.support.client import T0, Wall, ints, run_service, spooled, wait_until
 
 S = 10**9
@@ -20,12 +22,10 @@ HOUR = 3600 * S
 BOTH = pytest.mark.parametrize("durable", [False, True])
 
 
-class Fast:
-    def __init__(self, ahead_ns=0):
-        self.ahead_ns = ahead_ns
-
-    def __call__(self):
-        return time.time_ns() + self.ahead_ns
+@pytest.fixture
+def start():
+    """The true time, for clocks that are set. A client also asks the system's clock whether its own is ahead."""
+    return time.time_ns()
 
 
 def stamp(node):
@@ -43,23 +43,23 @@ def covered(frames, *times):
 
 @BOTH
 @pytest.mark.parametrize("writes_ahead", [False, True])
-def test_a_run_gets_back_at_a_heartbeat_and_flush_stays_right(tmp_path, durable, writes_ahead):
-    wall = Fast()
+def test_a_run_gets_back_at_a_heartbeat_and_flush_stays_right(tmp_path, start, durable, writes_ahead):
+    wall = Wall(start)
     with retrolog.connect(tmp_path, "n1", wall_ns=wall, durable=durable) as node:
         log = node.log("app")
         log.set("x", 1)
-        wall.ahead_ns = HOUR
+        wall.now = start + HOUR
         if writes_ahead:
             log.set("x", 2)
         assert node.flush()
-        wall.ahead_ns = 0
-        wait_until(lambda: stamp(node) < time.time_ns() + S)
+        wall.now = start + S // 2
+        wait_until(lambda: stamp(node) < start + S)
         log.set("x", 3)
         assert node.flush()
         [frames] = spooled(tmp_path)
         assert ints(frames, "x")[-1][1] == 3
     [frames] = spooled(tmp_path)
-    assert frames[-1].goodbye and frames[-1].rewinds == 1 and frames[-1].watermark < time.time_ns()
+    assert frames[-1].goodbye and frames[-1].rewinds == 1 and frames[-1].watermark < start + S
     assert len({frame.started for frame in frames}) == 1
     if writes_ahead:
         lies = ints(frames, "x")[1][0]
@@ -72,28 +72,28 @@ def test_a_run_gets_back_at_a_heartbeat_and_flush_stays_right(tmp_path, durable,
 
 
 @BOTH
-def test_a_goodbye_is_said_at_true_time(tmp_path, durable):
-    wall = Fast(HOUR)
+def test_a_goodbye_is_said_at_true_time(tmp_path, start, durable):
+    wall = Wall(start + HOUR)
     node = retrolog.connect(tmp_path, "n1", wall_ns=wall, durable=durable)
     node.log("app").set("x", 1)
-    wall.ahead_ns = 0
+    wall.now = start + S // 2
     assert node.close()
     [frames] = spooled(tmp_path)
     [(lies, _)] = ints(frames, "x")
-    assert frames[-1].goodbye and frames[-1].watermark < time.time_ns() and all(covered(frames, lies, lies - HOUR))
+    assert frames[-1].goodbye and frames[-1].watermark < start + S and all(covered(frames, lies, lies - HOUR))
 
 
 @BOTH
 @pytest.mark.parametrize("write", ["log.set('x', 1)", "pass"])
-def test_a_restart_ignores_a_stranded_floor_and_declares_its_writes_once(tmp_path, durable, write):
-    settings = f"'n1', durable={durable}, wall_ns=lambda: time.time_ns() + {HOUR}"
+def test_a_restart_ignores_a_stranded_floor_and_declares_its_writes_once(tmp_path, start, durable, write):
+    settings = f"'n1', durable={durable}, wall_ns=lambda: {start + HOUR}"
     source = f"{write}; {durable} or node.flush(60); os.kill(os.getpid(), 9)"
     run_service(tmp_path, source, settings=settings, status=-signal.SIGKILL)
-    retrolog.connect(tmp_path, "n1", wall_ns=Fast(HOUR)).close()
+    retrolog.connect(tmp_path, "n1", wall_ns=Wall(start + HOUR)).close()
     for _ in range(2):
-        retrolog.connect(tmp_path, "n1").close()
+        retrolog.connect(tmp_path, "n1", wall_ns=Wall(start + S // 2)).close()
     back, later, killed, _ = spooled(tmp_path)
-    assert back[-1].watermark < later[0].started < time.time_ns() and losses(later) == []
+    assert back[-1].watermark < later[0].started < start + S and losses(later) == []
     assert len(losses(back)) == 2 * (write != "pass")
     assert all(all(covered(back, lies, lies - HOUR)) for lies, _ in ints(killed, "x"))
 
@@ -104,6 +104,17 @@ def test_the_floor_remembers_the_writes_of_a_child_after_its_parent_has_saved_ov
     retrolog.connect(tmp_path, "n1").close()
     back, _, child = spooled(tmp_path)
     assert covered(back, ints(child, "x")[0][0]) == [True]
+
+
+def test_the_floor_remembers_a_write_that_a_child_saves_after_its_parents_later_heartbeat(tmp_path):
+    parent, child = (ClockFile(tmp_path / "clock", is_stranded=lambda _: False) for _ in range(2))
+    with closing(parent), closing(child):
+        parent.save(Trail(last=30))
+        for last in 20, 25:
+            child.save(Trail(last, last_write=10))
+            assert parent.read() == Trail(last=30, last_write=10)
+        parent.save(Trail(last=40))
+        assert parent.read() == Trail(last=40, last_write=10)
 
 
 @pytest.mark.parametrize("ahead_ns", [30 * S, HOUR])
@@ -120,12 +131,12 @@ def test_a_clock_file_with_a_watermark_alone(tmp_path, ahead_ns):
     assert path.read_bytes()[:12] == saved + zlib.crc32(saved).to_bytes(4, "little")
 
 
-def test_a_node_that_logs_nowhere_gets_back_too():
-    wall = Fast(HOUR)
+def test_a_node_that_logs_nowhere_gets_back_too(start):
+    wall = Wall(start + HOUR)
     relay = retrolog.connect("", "n1", wall_ns=wall)
-    assert stamp(relay) > time.time_ns() + HOUR // 2
-    wall.ahead_ns = 0
-    assert stamp(relay) < time.time_ns() + S
+    assert stamp(relay) > start + HOUR // 2
+    wall.now = start
+    assert stamp(relay) < start + S
 
 
 class Rig:
