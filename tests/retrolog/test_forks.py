@@ -64,6 +64,7 @@ def test_a_grandchild_that_closes_every_descriptor_is_told_of_and_the_idle_fork_
 @pytest.mark.parametrize("ending", ["node.close()", "os._exit(0)"])
 def test_a_child_that_nobody_hears_waits_for_its_first_frame(tmp_path, ending):
     source = f"""
+        node.flush(60)
         retrolog.pump.ANNOUNCE_S = 60
         parent = os.getpid()
         gone, going = os.pipe()

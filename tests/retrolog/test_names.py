@@ -116,7 +116,7 @@ def test_with_kafka_names_and_marks_go_by_the_topic(tmp_path):
 
 
 def test_a_log_is_on_record_before_it_can_be_written_to(tmp_path):
-    source = "retrolog.pump.ANNOUNCE_S = 60; node.log('new'); os.kill(os.getpid(), 9)"
+    source = "node.flush(60); retrolog.pump.ANNOUNCE_S = 60; node.log('new'); os.kill(os.getpid(), 9)"
     run_service(tmp_path, source, status=-signal.SIGKILL)
     assert spooled(tmp_path)[0][-1].logs == ["app", "new"]
 

@@ -11,10 +11,11 @@ from tests.support.client import T0, Wall, drained, gaps, receipts, runs, times,
 
 
 @pytest.fixture(autouse=True)
-def no_settings(monkeypatch, tmp_path):
+def settings(monkeypatch, tmp_path):
     monkeypatch.delenv("RETROLOG_URL", raising=False)
     monkeypatch.delenv("RETROLOG_NODE", raising=False)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("retrolog.pump.ANNOUNCE_S", 60)  # so `connect` waits for its frame also on a slow disk
 
 
 def test_a_run_is_known_as_soon_as_connect_returns(tmp_path):

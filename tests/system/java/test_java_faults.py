@@ -141,6 +141,8 @@ def test_a_clock_that_jumped_ahead_gets_back_and_its_writes_are_in_doubt(tmp_pat
         ask("count 0 1")
         ask(f"offset {2 * HOUR_MS}")
         ask("count 1 2")
+        # The gap reaches back as long as the clock was ahead. So the client has a minute to notice its return.
+        ask(f"offset {2 * HOUR_MS + 59_000}")
         assert ask("flush 30000") == "true"
         ask("offset 0")
         wait_for(lambda: is_in_true_time(stamp_of(ask)), "the clock to get back")
