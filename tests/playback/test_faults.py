@@ -12,7 +12,7 @@ import pytest
 
 import retroscope
 from tests.support.command_line import COMMAND, run
-from tests.support.playback import DISAGREE, given, stand_in
+from tests.support.playback import DISAGREE, HANG_TIMEOUT, given, stand_in
 from tests.support.servers import ROOT, free_ports, wait_for
 
 
@@ -34,7 +34,7 @@ def is_gone(pid):
 def test_a_crash_or_a_hang_is_that_jobs_result(bench, notes):
     faults = ["crash", "ok", "hang", "crash", "babble", "killed", "ok"]
     bench.record({f"j{at}": {"query": f"new:{fault}", "owner": f"team{at}"} for at, fault in enumerate(faults)})
-    assert bench.replay(stand_in("old", notes), stand_in("new", notes), options=["--timeout", "2s"]).status == 1
+    assert bench.replay(stand_in("old", notes), stand_in("new", notes), options=HANG_TIMEOUT).status == 1
     statuses = [new.status for _, new in bench.outcomes().values()]
     assert statuses == ["crash", "ok", "timeout", "crash", "crash", "crash", "ok"]
     first, *others = bench.report["failures"]

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from tests.support.playback import DISAGREE, Bench
+from tests.support.playback import DISAGREE, HANG_TIMEOUT, Bench
 from tests.support.postgres import Postgres
 from tests.support.servers import wait_for
 
@@ -129,7 +129,7 @@ def test_writes_never_run_and_no_job_affects_the_next(shop, servers):
 
 def test_a_hang_is_the_jobs_result(shop, servers):
     shop.record({"a": "SELECT stall()", "b": "SELECT 1"})
-    assert shop.replay(servers[1].url(), options=["--timeout", "2s"]).status == 1
+    assert shop.replay(servers[1].url(), options=HANG_TIMEOUT).status == 1
     assert [outcome.status for (outcome,) in shop.outcomes().values()] == ["timeout", "ok"]
 
 

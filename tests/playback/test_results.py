@@ -13,7 +13,7 @@ from playback_bridge.replay.comparison import Result, first_difference
 from playback_bridge.replay.results import with_results
 from playback_bridge.replay.session import Answer
 from tests.support.pages import text_of
-from tests.support.playback import Bench, execute
+from tests.support.playback import HANG_TIMEOUT, Bench, execute
 
 MONTHS = "SELECT date_trunc('month', d)::varchar AS month FROM t"
 # Both servers hold the same rows of `t` in opposite orders, and other rows of `drift`.
@@ -193,6 +193,6 @@ def test_a_timeout_is_judged_by_all_the_time_that_the_baseline_took(waited_s, do
 
 def test_a_job_that_runs_for_ever_is_not_compared_and_the_run_goes_on(shop):
     shop.record({"a": "SELECT sum(hash(i)) FROM range(1000000000000) r(i)"})
-    options = ["--snapshot", shop.database, "--compare-results", "--timeout", "3s", "--fail-on", "results"]
+    options = ["--snapshot", shop.database, "--compare-results", *HANG_TIMEOUT, "--fail-on", "results"]
     assert shop.replay(sys.executable, sys.executable, options=options).status == 3
     assert "running it ends in a timeout" in shop.verdicts()["a"]

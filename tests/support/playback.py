@@ -13,6 +13,8 @@ from tests.support.servers import ROOT
 
 DISAGREE = "SELECT status FROM playback PER KEY WHEN CARDINALITY(status) > 1"
 CACHE = ROOT / "build" / "cache"
+# A job that hangs takes this long. The other jobs of its run must fit in it, also on a machine that stalls.
+HANG_TIMEOUT = ["--timeout", "10s"]
 
 
 class Bench:
