@@ -35,6 +35,12 @@ def demo(tmp_path_factory):
     return folder, without_styles(sent)
 
 
+def endless_demo(setting):
+    """The demo's command, with a setting that makes one part of it go on until the test interferes."""
+    imports = "import sys; from retroscope.cli.app import main; from retroscope.demo import clients, race"
+    return [sys.executable, "-c", f"{imports}; {setting} = 10**9; sys.exit(main())", "demo"]
+
+
 def states(store):
     ran = run("info", "--store", store, "--format", "json")
     nodes = json.loads(ran.out)["nodes"] if ran.status == 0 else []
@@ -88,12 +94,14 @@ def test_a_kill_during_the_race_leaves_nothing_running(tmp_path, victim, status)
         children = psutil.Process(demo.pid).children()
         return len(children) == 2 and "w2" in children[1].cmdline() + children[0].cmdline() and children
 
-    with subprocess.Popen(
-        [*COMMAND, "demo", "--store", tmp_path], stdout=subprocess.PIPE, stderr=subprocess.PIPE
-    ) as demo:
-        worker, _ = wait_for(workers, "the workers to start")
-        (worker if victim == "worker" else demo).kill()
-        _, err = demo.communicate()  # the workers share its stderr, so this waits for them too
+    command = [*endless_demo("race._MOST_ROUNDS = race._BRIEF_OVERLAPS"), "--store", tmp_path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as demo:
+        try:
+            worker, _ = wait_for(workers, "the workers to start")
+            (worker if victim == "worker" else demo).kill()
+            _, err = demo.communicate()  # the workers share its stderr, so this waits for them too
+        finally:
+            demo.kill()
     assert demo.returncode == status
     assert err.startswith(b"error: the demo's worker") if victim == "worker" else err == b""
 
@@ -145,8 +153,8 @@ def test_a_replica_that_cannot_log_is_an_error(tmp_path):
 @pytest.mark.parametrize(
     ("command", "how", "status"),
     [
-        ([*COMMAND, "demo", "--store", "."], signal.SIGINT, 130),
-        ([*COMMAND, "demo", "--store", "."], signal.SIGKILL, -signal.SIGKILL),
+        ([*endless_demo("clients._WRITES_IN_CALM"), "--store", "."], signal.SIGINT, 130),
+        ([*endless_demo("clients._WRITES_IN_CALM"), "--store", "."], signal.SIGKILL, -signal.SIGKILL),
         ([sys.executable, "-m", "retroscope.demo"], signal.SIGTERM, 0),
     ],
 )
