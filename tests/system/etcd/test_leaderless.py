@@ -60,7 +60,10 @@ def test_a_monitor_sees_the_election_after_the_leader_is_killed(servers_allowed,
     answer = retroscope.open(store).query("SELECT role, term FROM etcd")
     states = {row["time"]: row for row in answer.rows()}
     assert answer.complete
-    assert max(states[episode["start"]]["term"].values()) == old_term + (not pre_vote)
+    # The other member may answer within the same millisecond, and then has the next term at that cut already.
+    start = states[episode["start"]]
+    standing = ("pre-candidate", old_term) if pre_vote else ("candidate", old_term + 1)
+    assert standing in {(role, start["term"][node]) for node, role in start["role"].items()}
     leaders = {(node, row["term"][node]) for row in states.values() for node in row["role"] if leads(row, node)}
     assert {(old_leader, old_term), (new_leader, new_term)} <= leaders
     assert any(leads(states[episode["end"]], node) for node in {"n1", "n2", "n3"} - {old_leader})
