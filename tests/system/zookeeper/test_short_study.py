@@ -71,9 +71,10 @@ def run(ensemble, store):
         first.start()
         ensemble.leader()
         ensemble.catch_up()
-        reported(f"MIN(vr1) = {UPDATES + LATER_UPDATES}")
+        level_at = reported(f"MIN(vr1) = {UPDATES + LATER_UPDATES}")
     wait_until_drained(store)
-    return SimpleNamespace(query=retroscope.open(store).query, updated_at=updated_at, first=first, second=second)
+    query = retroscope.open(store).query
+    return SimpleNamespace(query=query, updated_at=updated_at, level_at=level_at, first=first, second=second)
 
 
 def to_ns(time):
@@ -119,7 +120,8 @@ def test_killing_the_leader_shows_a_leaderless_episode(study):
 
 
 def test_the_time_in_which_the_killed_leader_was_silent_is_never_complete(study):
-    answer = study.query("SELECT vr1 FROM setd WHEN false")
+    # A range up to the present would also have a gap whenever ingest is a few seconds behind.
+    answer = study.query(f'SELECT vr1 FROM setd WHEN false ON TIME 0 TO "{study.level_at}"')
     assert not answer.complete
     assert all(f'"{study.first.name}"' in warning for warning in answer.warnings)
 
