@@ -46,6 +46,9 @@ final class ClockFile {
         byte[] found = contentOf(file);
         Trail saved = decode(found);
         if (saved.last > trail.last && (!stranded.test(saved.last) || stranded.test(trail.last))) {
+            if (saved.lastWrite < trail.lastWrite) { // the other run's watermark stays, but this write must be known
+                write(encode(new Trail(saved.last, trail.lastWrite, saved.first, saved.leaps)));
+            }
             return;
         }
         if (saved.last <= trail.last && !Arrays.equals(found, written)) {
@@ -53,9 +56,13 @@ final class ClockFile {
         }
         long lastWrite = othersWrite <= trail.last ? Math.max(othersWrite, trail.lastWrite) : trail.lastWrite;
         written = encode(new Trail(trail.last, lastWrite, trail.first, trail.leaps));
-        // Written in place: a full disk still has room for that.
+        write(written);
+    }
+
+    /** Writes in place: a full disk still has room for that. */
+    private void write(byte[] data) throws IOException {
         file.seek(0);
-        file.write(written);
+        file.write(data);
     }
 
     /** The next save opens the file again, or makes it anew. */

@@ -106,6 +106,20 @@ public class RewindTest {
     }
 
     @Test
+    public void theFileKeepsAWriteThatIsSavedAfterAnotherRunsLaterHeartbeat() throws IOException {
+        Path path = folder.getRoot().toPath().resolve("clock");
+        ClockFile idle = new ClockFile(path, stamp -> false);
+        ClockFile writing = new ClockFile(path, stamp -> false);
+        idle.save(new Trail(30, 0, 0));
+        writing.save(new Trail(20, 10, 0));
+        assertEquals(30, idle.read().last);
+        idle.save(new Trail(40, 0, 0));
+        assertEquals(10, idle.read().lastWrite);
+        idle.close();
+        writing.close();
+    }
+
+    @Test
     public void aWallClockThatFailsOrFallsBehindTheSystemsStrandsNothing() {
         Clock clock = new Clock(() -> wall, () -> now, 60 * Clock.SECOND_NS);
         assertFalse(clock.isStranded(now + HOUR_NS, 0));
