@@ -26,13 +26,14 @@ class Trail(Struct, frozen=True, gc=False):
     last: int = 0
     last_write: int = 0
     first: int = 0  # of the latest run
-    leaps: tuple[int, ...] = ()  # the latest stamps that came more than the allowed skew after the one before
+    leaps: tuple[int, ...] = ()  # the stamps before and after each of the latest jumps of over the allowed skew
 
     def after(self, steps: Steps, groups: Groups, max_skew_ns: int) -> Trail:
         last, leaps = steps[-STEP_ITEMS], self.leaps
         if last - self.last > max_skew_ns:
             pairs = pairwise([self.last, *steps[::STEP_ITEMS]])
-            leaps = (*leaps, *(stamp for before, stamp in pairs if stamp - before > max_skew_ns))[-MAX_LEAPS:]
+            ends = (stamp for pair in pairs if pair[1] - pair[0] > max_skew_ns for stamp in pair if stamp)
+            leaps = (*leaps, *ends)[-MAX_LEAPS:]
         last_write = max((items[-3] for op, items in groups.items() if op.variable), default=self.last_write)
         return Trail(last, last_write, self.first or steps[0], leaps)
 
@@ -43,8 +44,10 @@ class Trail(Struct, frozen=True, gc=False):
         ahead = [leap for leap in self.leaps if leap > now + _CREDIBLE_NS]
         # If all that are remembered lie ahead, an earlier one may too.
         leap = ahead[0] if 0 < len(ahead) < MAX_LEAPS else min(self.first, now)
-        age_ns = min(self.last - leap, _MAX_AGE_NS)
+        since = now - min(self.last - leap, _MAX_AGE_NS) - _SLACK_NS
+        if ahead:  # the correction may have come long before it was noticed, as at a restart
+            since = min(since, self.leaps[-len(ahead) - 1]) if len(ahead) < len(self.leaps) else since - _MAX_AGE_NS
         return [
-            Loss("misplaced", max(now - age_ns - _SLACK_NS, 0), now),
+            Loss("misplaced", max(since, 0), now),
             Loss("misplaced", leap if now < leap <= self.last_write else now, self.last_write),
         ]

@@ -188,6 +188,26 @@ def test_an_overflow_ends_before_the_clock_is_set_back():
     assert [loss.cause for loss in losses(frames)] == ["overflow", "misplaced", "misplaced", "overflow"]
 
 
+@pytest.mark.parametrize("unnoticed_ns", [5 * S, 5 * HOUR])
+@pytest.mark.parametrize("ahead_for_ns", [0, 2 * HOUR])
+def test_a_correction_that_is_noticed_late_covers_the_true_time_of_the_writes(unnoticed_ns, ahead_for_ns):
+    rig, lead_ns = Rig(), 24 * HOUR
+    for now, op in (T0 - S, MARK), (T0, MARK), (T0 + S + lead_ns, WRITE), (T0 + S + ahead_for_ns + lead_ns, MARK):
+        rig.step(now, op)
+    rig.step(T0 + S + ahead_for_ns + unnoticed_ns, GOODBYE)
+    assert covered(rig.frames(), T0 - 1, T0 + S, T0 + S + lead_ns) == [False, True, True]
+
+
+@pytest.mark.parametrize("has_run_before", [False, True])
+def test_a_restart_long_after_a_correction_covers_the_true_time_of_the_writes(tmp_path, start, has_run_before):
+    if has_run_before:
+        retrolog.connect(tmp_path, "n1", wall_ns=Wall(start - 60 * S)).close()
+    with retrolog.connect(tmp_path, "n1", wall_ns=Wall(start + 24 * HOUR)) as node:
+        node.log("app").set("x", 1)
+    retrolog.connect(tmp_path, "n1", wall_ns=Wall(start + (5 * HOUR if has_run_before else HOUR // 2))).close()
+    assert covered(spooled(tmp_path)[-2], start, start - 2 * HOUR) == [True, False]
+
+
 def test_more_leaps_than_are_remembered_are_all_covered():
     rig, times = Rig(), [T0 + number * HOUR for number in range(1, 2 * MAX_LEAPS)]
     for now in times:

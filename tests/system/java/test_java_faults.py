@@ -141,8 +141,6 @@ def test_a_clock_that_jumped_ahead_gets_back_and_its_writes_are_in_doubt(tmp_pat
         ask("count 0 1")
         ask(f"offset {2 * HOUR_MS}")
         ask("count 1 2")
-        # The gap reaches back as long as the clock was ahead. So the client has a minute to notice its return.
-        ask(f"offset {2 * HOUR_MS + 59_000}")
         assert ask("flush 30000") == "true"
         ask("offset 0")
         wait_for(lambda: is_in_true_time(stamp_of(ask)), "the clock to get back")
@@ -177,7 +175,7 @@ def test_a_restart_gets_back_to_true_time_and_declares_what_the_run_before_mispl
     belongs, lies = sorted(
         (gap.start, gap.end) for gap in gaps(store) if gap.cause == "misplaced" and gap.variable is None
     )
-    assert belongs[1] < back < lies[0] <= lies[1] == ahead
+    assert belongs[0] <= ahead - 2 * HOUR_MS * 10**6 <= belongs[1] < back < lies[0] <= lies[1] == ahead
     trail = ClockFile(clock_file_in(tmp_path / "spool", "java"), lambda _: False).read()
     assert is_in_true_time(trail.last)
     assert trail.last_write == back

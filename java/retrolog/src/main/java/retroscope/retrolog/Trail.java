@@ -17,7 +17,7 @@ final class Trail {
     final long last, lastWrite;
     /** The first stamp of the latest run, or since it set its clock back. */
     final long first;
-    /** The latest stamps that came more than the allowed skew after the one before, in order. */
+    /** The stamps before and after each of the latest jumps of over the allowed skew, in order. */
     final long[] leaps;
 
     Trail(long last, long lastWrite, long first, long... leaps) {
@@ -30,10 +30,15 @@ final class Trail {
     Trail after(long stamp, boolean isWrite, long maxSkewNs) {
         long[] latest = leaps;
         if (stamp - last > maxSkewNs) {
-            latest = Arrays.copyOfRange(leaps, leaps.length < MAX_LEAPS ? 0 : 1, leaps.length + 1);
-            latest[latest.length - 1] = stamp;
+            latest = with(last == 0 ? leaps : with(leaps, last), stamp);
         }
         return new Trail(stamp, isWrite ? stamp : lastWrite, first == 0 ? stamp : first, latest);
+    }
+
+    private static long[] with(long[] leaps, long stamp) {
+        long[] latest = Arrays.copyOfRange(leaps, leaps.length < MAX_LEAPS ? 0 : 1, leaps.length + 1);
+        latest[latest.length - 1] = stamp;
+        return latest;
     }
 
     /** Returns the losses of a stranded clock: where its writes belong, and where they lie. */
@@ -44,9 +49,13 @@ final class Trail {
         long[] ahead = Arrays.stream(leaps).filter(stamp -> stamp > now + CREDIBLE_NS).toArray();
         // If all that are remembered lie ahead, an earlier one may too.
         long leap = ahead.length > 0 && ahead.length < MAX_LEAPS ? ahead[0] : Math.min(first, now);
-        long ageNs = Math.min(last - leap, GREATEST_AGE_NS);
+        long since = now - Math.min(last - leap, GREATEST_AGE_NS) - Clock.SECOND_NS;
+        if (ahead.length > 0) { // the correction may have come long before it was noticed, as at a restart
+            int before = leaps.length - ahead.length - 1;
+            since = before >= 0 ? Math.min(since, leaps[before]) : since - GREATEST_AGE_NS;
+        }
         return Arrays.asList(
-                new Loss("misplaced", Math.max(now - ageNs - Clock.SECOND_NS, 0), now, null, null),
+                new Loss("misplaced", Math.max(since, 0), now, null, null),
                 new Loss("misplaced", now < leap && leap <= lastWrite ? leap : now, lastWrite, null, null));
     }
 }
