@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field
 from retroscope.monitors.causes import causes_of
 from retroscope.monitors.monitor import Findings
 from retroscope.monitors.runner import Runner
+from retroscope.rql.syntax.clauses import split
 from retroscope.rql.times import format_time, parse_time
 from retroscope.server import queries
 from retroscope.server.service import Service
@@ -152,5 +153,6 @@ def _link(found: Findings, episode: Episode) -> str:
     borders = [found.opening, *(each.end for each in found.episodes if each.key == episode.key)]
     earliest = max([start - margin_ns, *(time for time in borders if time is not None and time <= start)])
     times = {"from": earliest, "to": min(end + margin_ns, known_until), "at": start}
-    fields = {"q": found.status.query.strip(), **{name: format_time(time) for name, time in times.items()}}
+    query = split(found.status.query).stored.strip()  # a WATCH would open live, and leave the range
+    fields = {"q": query, **{name: format_time(time) for name, time in times.items()}}
     return f"?{urlencode(fields if episode.key is None else {**fields, 'key': episode.key}, safe=':')}"

@@ -16,6 +16,7 @@ from retroscope.rql.syntax.clauses import split
 from retroscope.rql.times import format_time, parse_time
 from retroscope.workers.control import Control
 from retroscope.workers.json import encode
+from retroscope.workers.timeline.edition import edition_of
 from retroscope.workers.timeline.lanes import LaneChoice
 from retroscope.workers.timeline.moment import moment
 from retroscope.workers.timeline.steps import Move
@@ -35,6 +36,10 @@ class Question(BaseModel):
 
     query: str
     key: str | None = None
+
+
+class EditionQuestion(Question):
+    until: str | None = None
 
 
 class NodesQuestion(Question):
@@ -95,14 +100,37 @@ def routes(service: Service) -> APIRouter:
         if end < start:
             raise QueryError("the range ends before it starts")
         choice = LaneChoice(question.pinned, question.causes, question.filter, question.offset)
-        return await answer(request, lambda halt: summarise(view(question, halt), start, end, question.width, choice))
+
+        def work(halt: Control) -> dict[str, Any]:
+            found = view(question, halt)
+            # Only late events outdate it, or a range that reaches past the present would be searched without end.
+            edition = _edition(found, end if found.watermark is None else min(end, found.watermark))
+            return {**summarise(found, start, end, question.width, choice), "edition": edition}
+
+        return await answer(request, work)
 
     @router.post("/moment")
     async def state(request: Request, question: MomentQuestion) -> Response:
         time, choice = parse_instant(question.time), LaneChoice(question.pinned, filter=question.filter)
-        return await answer(request, lambda halt: moment(view(question, halt, "moment"), time, question.move, choice))
+
+        def work(halt: Control) -> dict[str, Any]:
+            found = view(question, halt, "moment")
+            described = moment(found, time, question.move, choice)
+            return {**described, "edition": _edition(found, parse_time(described["time"]))}
+
+        return await answer(request, work)
+
+    @router.post("/edition")
+    async def edition(request: Request, question: EditionQuestion) -> Response:
+        """The page asks this again and again, to learn when the store has changed under an answer."""
+        until = None if question.until is None else parse_instant(question.until)
+        return await answer(request, lambda halt: _edition(view(question, halt), until))
 
     return router
+
+
+def _edition(view: View, until: int | None) -> dict[str, str | None]:
+    return {"name": edition_of(view, until), "until": None if until is None else format_time(until)}
 
 
 def parse_instant(text: str) -> int:

@@ -1,6 +1,7 @@
 // The answer that Rows shows, stored or live. Each belongs to one question, and calls `onChange` as it grows.
 
 import { ask } from "./api.js";
+import { currentEdition, watchEdition } from "./edition.js";
 import { LiveRows, MOST_ROWS } from "./live-rows.js";
 import { poll } from "./polling.js";
 import { streamRows } from "./rows.js";
@@ -36,16 +37,19 @@ class Answer {
 export class StoredAnswer extends Answer {
   progress = null;
   elapsed = 0n;
+  freshness = "fresh"; // or "unknown", "outdated"
 
   get matched() {
     return this.totals.matched;
   }
 
   async fetch() {
-    const began = performance.now();
+    const [{ query }, began] = [this.question, performance.now()];
     let isPlan = false;
     try {
-      for await (const message of streamRows({ query: this.question.query, max_rows: MOST_ROWS }, this.signal)) {
+      // It is taken first, so that what arrives during the search counts as a change.
+      const edition = await currentEdition(query, null, this.signal);
+      for await (const message of streamRows({ query, max_rows: MOST_ROWS }, this.signal)) {
         if (message.type === "head") {
           isPlan = message.is_explain;
           this.change({ columns: message.columns, nodes: message.nodes });
@@ -55,6 +59,7 @@ export class StoredAnswer extends Answer {
           this.change({ phase: isPlan ? "plan" : "done", totals: message, elapsed: BigInt(Math.ceil(performance.now() - began)) * MILLISECOND });
         }
       }
+      if (!isPlan) watchEdition(query, edition, this.signal, (freshness) => this.change({ freshness }));
     } catch (error) {
       if (!this.signal.aborted) this.change({ phase: "failed", error });
     }
@@ -81,7 +86,7 @@ export class LiveAnswer extends Answer {
     const request = async (signal) => {
       const answer = await ask("api/console/live", { query: this.question.query, ticket: this.#ticket, since: this.#rows.since, judged_ms: judgedMs() }, signal);
       this.#take(answer);
-      return answer.finished ? null : answer.is_current ? POLL_MS : 0;
+      return this.phase !== "live" ? 0 : answer.finished ? null : POLL_MS;
     };
     const onTrouble = (error) => {
       this.change({ phase: error.line ? "failed" : "lost", error });
@@ -91,11 +96,11 @@ export class LiveAnswer extends Answer {
   }
 
   #take(answer) {
-    this.#ticket = answer.ticket;
-    this.#rows.take(answer);
+    const isKept = this.#rows.take(answer);
+    this.#ticket = isKept ? answer.ticket : null;
     const { rows, retracted, notes } = this.#rows;
     const [start, end] = [parseTime(answer.since), parseTime(answer.watermark)];
-    const isCurrent = answer.is_current || answer.finished;
+    const isCurrent = isKept && (answer.is_current || answer.finished);
     this.change({
       ...(answer.columns.length > 0 && { columns: answer.columns, nodes: answer.nodes }),
       ...(isCurrent && start !== null && end > start && { range: { start, end } }),

@@ -45,3 +45,16 @@ export function latestOnly() {
     return controller.signal;
   };
 }
+
+/** Return a test of whether a click in `place` has begun and not ended. It would be lost if its target were drawn anew. */
+export function pressedIn(place, onRelease) {
+  let isPressed = false;
+  const release = () => {
+    if (!isPressed) return;
+    isPressed = false;
+    onRelease();
+  };
+  place.addEventListener("pointerdown", () => (isPressed = true));
+  for (const type of ["pointerup", "pointercancel", "contextmenu"]) addEventListener(type, () => setTimeout(release));
+  return () => isPressed;
+}

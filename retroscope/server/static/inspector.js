@@ -3,6 +3,7 @@
 import { ask } from "./api.js";
 import { warn } from "./caveats.js";
 import { $, changes, element, fill, latestOnly } from "./dom.js";
+import { watchEdition } from "./edition.js";
 import { momentQuestion, subjectOf } from "./questions.js";
 import { state, update } from "./state.js";
 import { StateTables } from "./state-tables.js";
@@ -13,7 +14,7 @@ import { accountOf, witnessOf } from "./witness.js";
 
 const MOST_WAITING_STEPS = 3;
 
-const badge = (text, tone) => element("span.badge", { "data-tone": tone }, text);
+const badge = (text, tone) => element(`span.badge.${tone === "good" ? "clear" : ""}`, { "data-tone": tone }, text);
 const remark = (text) => element("span.muted", {}, text);
 const line = (...parts) => element("p.facts", {}, parts);
 
@@ -70,6 +71,7 @@ export class Inspector {
     try {
       moment = await ask("api/console/moment", { ...momentQuestion(state), move }, signal);
       this.#show(moment, move);
+      watchEdition(state.asked.query, moment.edition, signal, (freshness) => this.#heed(freshness));
     } catch (error) {
       if (signal.aborted) return null;
       warn("state", []);
@@ -79,6 +81,13 @@ export class Inspector {
     this.#panel.ariaBusy = false;
     if (this.#steps.length) this.step(this.#steps.shift());
     return moment;
+  }
+
+  #heed(freshness) {
+    this.#body.querySelector(".badge.clear")?.setAttribute("data-tone", freshness === "fresh" ? "good" : "none");
+    if (freshness !== "outdated") return;
+    this.#isNewQuestion(null); // so that it is asked again
+    update({});
   }
 
   #show(moment, move) {

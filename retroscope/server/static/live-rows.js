@@ -8,6 +8,8 @@ const MOST_NOTES = 3;
 
 const written = (row) => JSON.stringify(row, (_, value) => (typeof value === "bigint" ? `${value}n` : value));
 const inOrder = (a, b) => (a > b) - (a < b);
+/** A large revision lists only its first rows, which are not those that are shown. */
+const isCutShort = ({ added, retracted, added_count, retracted_count }) => added.length < added_count || retracted.length < retracted_count;
 
 export class LiveRows {
   rows = []; // newest first
@@ -25,7 +27,7 @@ export class LiveRows {
     return isFull ? this.rows.at(-1).time : this.#since;
   }
 
-  /** Take the server's answer to a poll. */
+  /** Take the server's answer to a poll. Return false if the rows had to be dropped, and must be read anew. */
   take({ is_anew, is_current, changes, open, columns, since, watermark, skips }) {
     this.#since = since ?? this.#since;
     if (columns.length) this.#columns = columns;
@@ -38,7 +40,13 @@ export class LiveRows {
       this.#open = open;
       this.#strikeUnconfirmed(watermark, skips);
     }
+    const isKept = !changes.some(({ revision }) => revision && isCutShort(revision));
+    if (!isKept) {
+      this.#open = [];
+      for (const row of this.#whole.values()) this.#forget(row);
+    }
     this.#list();
+    return isKept;
   }
 
   #timeOf(row) {

@@ -2,7 +2,7 @@
 
 import { LiveAnswer, StoredAnswer } from "./answers.js";
 import { warn } from "./caveats.js";
-import { $, changes, element, fill } from "./dom.js";
+import { $, changes, element, fill, pressedIn } from "./dom.js";
 import { liveShape, onTime, rowsQuestion } from "./questions.js";
 import { causesOf, state, update } from "./state.js";
 import { Table } from "./table.js";
@@ -18,7 +18,7 @@ export class Results {
   answer = null;
   #table;
   #timer = 0;
-  #isPressed = false;
+  #isPressed = pressedIn($("#results tbody"), () => this.render());
   #isNewQuestion = changes();
   #areNewNotes = changes();
 
@@ -26,11 +26,6 @@ export class Results {
     this.#table = new Table({ onRow, onKey });
     this.onError = onError;
     $("#cancel").onclick = () => this.answer.cancel();
-    // Live rows move and are drawn anew, so they hold still from the press of a click to its release.
-    $("#results tbody").onpointerdown = () => {
-      this.#isPressed = Boolean(this.answer?.question.isLive);
-    };
-    for (const type of ["pointerup", "pointercancel", "contextmenu"]) addEventListener(type, () => setTimeout(() => this.#release()));
   }
 
   render() {
@@ -49,13 +44,7 @@ export class Results {
     warn("results", warnings);
     const notes = answer?.notes ?? [];
     if (this.#areNewNotes(notes)) fill($("#revisions"), notes.map((each) => element("li", {}, printable(each))));
-    if (!this.#isPressed) this.#table.show(answer?.columns.length ? this.#shown(answer) : null);
-  }
-
-  #release() {
-    if (!this.#isPressed) return;
-    this.#isPressed = false;
-    this.render();
+    if (!(answer?.question.isLive && this.#isPressed())) this.#table.show(answer?.columns.length ? this.#shown(answer) : null);
   }
 
   #shown({ question, columns, nodes, rows, retracted, totals, range }) {

@@ -1,10 +1,10 @@
 // Monitors, node health, variables and examples.
 
-import { $, changes, element, fill, say } from "./dom.js";
+import { $, changes, element, fill, pressedIn, say } from "./dom.js";
 import { examples, plainQuery } from "./examples.js";
 import { monitorEntries, nodeEntry, URGENCY } from "./health.js";
 import { byName, shortNames } from "./names.js";
-import { causesOf } from "./state.js";
+import { causesOf, update } from "./state.js";
 import { compact, grouped, printable, size } from "./text.js";
 import { parseTime } from "./time.js";
 
@@ -14,12 +14,14 @@ const urgencyOf = ({ tone }) => URGENCY[tone];
 
 export class Sidebar {
   #isNew = { "#monitors": changes(), "#nodes": changes(), "#variables": changes(), "#examples": changes() };
+  #isPressed = pressedIn($("#catalog"), () => update({}));
 
   constructor({ onQuery, onMonitor, onPin }) {
     Object.assign(this, { onQuery, onMonitor, onPin });
   }
 
   render(state) {
+    if (this.#isPressed()) return;
     say($("#offline"), state.offline && `Out of date: ${printable(state.offline)}`);
     if (!state.overview) return;
     const { catalog, monitors } = state.overview;

@@ -14,7 +14,8 @@ export class Table {
   #count = element("span", { id: "row-count", hidden: true });
   #download = new Download();
   #shape = null;
-  #lines = new Map(); // for each row that is drawn, its line and the row that it was compared with
+  #lines = new Map(); // for each row that is drawn: its line, the row that it was compared with, and the suspects then
+  #suspects = [];
   #chosen = null; // a row's identity, which it keeps while an open episode grows
   #unfolded = new Set();
 
@@ -36,13 +37,16 @@ export class Table {
     }
     this.#download.offer(query);
     say(this.#count, columns.length > 0 && describeCount(rows.filter((row) => !retracted.has(row)).length, total, isNewestFirst));
-    this.#reshape(columns, nodes, [...causes], rows[0]);
+    this.#reshape(columns, nodes, rows[0]);
+    this.#suspects = nodes.length > MOST_NODE_COLUMNS ? causes : [];
+    const suspects = JSON.stringify(this.#suspects);
 
     const [lines, latest] = [new Map(), new Map()];
     for (const row of isNewestFirst ? rows.toReversed() : rows) {
       const key = this.#keyOf(row);
       const [known, before] = [this.#lines.get(row), latest.get(key)];
-      lines.set(row, known && known.before === before ? known : { line: this.#line(row, before), before });
+      const isCurrent = known && known.before === before && (known.suspects === suspects || this.#reasons(row).length > 0);
+      lines.set(row, isCurrent ? known : { line: this.#line(row, before), before, suspects });
       lines.get(row).line.classList.toggle("retracted", retracted.has(row));
       latest.set(key, row);
     }
@@ -56,11 +60,11 @@ export class Table {
     }
   }
 
-  #reshape(columns, nodes, causes, firstRow) {
+  #reshape(columns, nodes, firstRow) {
     const isFleet = nodes.length > MOST_NODE_COLUMNS;
     const isTimed = columns[0]?.form === "time";
     const date = (isTimed && firstRow?.[columns[0].name]?.slice(0, 10)) || null; // the times on that day leave it out
-    const layout = JSON.stringify([columns.map(({ name, form }) => [name, form]), nodes, date, isFleet && causes]);
+    const layout = JSON.stringify([columns.map(({ name, form }) => [name, form]), nodes, date]);
     if (layout === this.#shape?.layout) return;
     const has = (name, form) => columns.some((column) => column.name === name && column.form === form);
     const isSplit = ({ form }) => ["nodes", "witness"].includes(form) && !isFleet && nodes.length > 0;
@@ -68,7 +72,7 @@ export class Table {
     const [ordered, labels] = [nodes.toSorted(byName), shortNames(nodes)];
     const cells = columns.flatMap((column) => (isSplit(column) ? ordered.map((node) => ({ ...column, node })) : [{ ...column, isSummedUp: isSummedUp(column) }]));
     const hasOwnWhy = columns.some(({ name }) => name === "why");
-    this.#shape = { layout, cells, labels, date, isTimed, causes, hasOwnWhy, hasKeys: has("key", "value"), isEpisodes: has("duration_ns", "duration") };
+    this.#shape = { layout, cells, labels, date, isTimed, hasOwnWhy, hasKeys: has("key", "value"), isEpisodes: has("duration_ns", "duration") };
 
     const rowSpan = columns.some(isSplit) ? 2 : 1;
     const heading = (column) => {
@@ -141,11 +145,15 @@ export class Table {
     return isTimed ? valueCell(value, fold) : element("td.wide", {}, showValue(value));
   }
 
+  #reasons(row) {
+    return ((!this.#shape.hasOwnWhy && row.why) || []).filter((reason) => "node" in reason);
+  }
+
   #leaders(row, column) {
-    const reasons = ((!this.#shape.hasOwnWhy && row.why) || []).filter((reason) => "node" in reason);
+    const reasons = this.#reasons(row);
     const nodesOf = (some) => [...new Set(some.map(({ node }) => node))].sort(byName);
     const deciding = nodesOf(reasons.filter(({ variable }) => column === variable || column.endsWith(`.${variable}`)));
-    return { causes: nodesOf(reasons), deciding, suspects: reasons.length ? [] : this.#shape.causes };
+    return { causes: nodesOf(reasons), deciding, suspects: reasons.length ? [] : this.#suspects };
   }
 }
 

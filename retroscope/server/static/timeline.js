@@ -3,6 +3,7 @@
 import { ask } from "./api.js";
 import { warn } from "./caveats.js";
 import { $, changes, element, fill, latestOnly } from "./dom.js";
+import { watchEdition } from "./edition.js";
 import { listen } from "./gestures.js";
 import { Legend } from "./legend.js";
 import { paintLanes, paintRuler, readTheme } from "./paint.js";
@@ -29,7 +30,9 @@ export class Timeline {
   #view = null; // the range that was last asked for
   #advancedTo = null;
   #isBusy = false;
+  #isAdvancing = false;
   #next = latestOnly();
+  #nextWatch = latestOnly();
   #timer = 0;
   #frame = 0;
   #theme = readTheme();
@@ -60,7 +63,8 @@ export class Timeline {
     else if (isNewDrawing) this.#draw();
     warn("timeline", scene?.warnings ?? []);
     this.#marker("cursor", state.at !== null && subject && holds(state.view, state.at) ? [shareAt(state.view, state.at)] : null);
-    this.#card.ariaBusy = this.#isBusy || state.isAsking || state.isOpening;
+    // While it only keeps up with the watermark, what it shows is the page's range.
+    this.#card.ariaBusy = (this.#isBusy && !this.#isAdvancing) || state.isAsking || state.isOpening;
   }
 
   retheme() {
@@ -72,13 +76,14 @@ export class Timeline {
     this.#scene = this.#problem = this.#advancedTo = null;
     this.#isBusy = false;
     this.#next();
+    this.#nextWatch();
     clearTimeout(this.#timer);
     for (const plot of this.#plots) plot.firstChild.width = 0;
   }
 
   #ask(view, delayMs) {
     const signal = this.#next();
-    [this.#view, this.#isBusy] = [view, true];
+    [this.#view, this.#isBusy, this.#isAdvancing] = [view, true, false];
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => this.#fetch(view, signal), delayMs);
   }
@@ -87,7 +92,7 @@ export class Timeline {
   #advance() {
     const { isFollowing, watermark, view } = state;
     if (!isFollowing || watermark === null || watermark === this.#advancedTo || this.#isBusy || document.hidden) return;
-    [this.#advancedTo, this.#isBusy] = [watermark, true];
+    [this.#advancedTo, this.#isBusy, this.#isAdvancing] = [watermark, true, true];
     this.#fetch(between(watermark - spanOf(view), watermark), this.#next());
   }
 
@@ -100,6 +105,7 @@ export class Timeline {
       // The user has stopped the timeline, perhaps with a click on what it showed.
       if (view !== state.view && !state.isFollowing) return this.#settle({});
       [this.#scene, this.#problem] = [sceneOf(summary, innerHeight * 0.44), null];
+      watchEdition(request.query, summary.edition, this.#nextWatch(), (freshness) => freshness === "outdated" && this.#refresh());
     } catch (error) {
       if (signal.aborted) return;
       // A live timeline keeps what it has, under the banner of the lost connection.
@@ -109,6 +115,11 @@ export class Timeline {
     this.#view = view;
     this.#settle({ view, causesInView: this.#scene?.causes ?? [] });
     if (this.#isNew.order([state.asked.run, lanes.causes, lanes.filter, lanes.offset])) $("#chart").scrollTop = 0;
+  }
+
+  #refresh() {
+    this.#view = null; // so that it is asked for again
+    update({});
   }
 
   #settle(found) {

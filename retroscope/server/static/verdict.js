@@ -2,12 +2,10 @@
 
 import { lossesIn } from "./health.js";
 import { findKeyword } from "./language.js";
-import { isRelative } from "./ranges.js";
 import { isEdited } from "./state.js";
 import { count, grouped } from "./text.js";
-import { about, formatTime, parseTime, SECOND } from "./time.js";
+import { about, formatTime } from "./time.js";
 
-const FRESH_FOR = 10n * SECOND;
 const UNFINISHED = {
   searching: () => ({ text: "Searching" }),
   connecting: () => ({ text: "Connecting" }),
@@ -32,18 +30,26 @@ function concluded(state, answer) {
   const { complete = true, cuts_examined, cuts_matched } = answer.totals;
   const warnings = complete || answer.totals.warnings.length ? answer.totals.warnings : ["the server gave no reason"];
   const [hasCondition, examined] = [Boolean(findKeyword(state.asked.head, "WHEN")), count(cuts_examined, "cut")];
-  const { scope, isFresh } = answer.question.isLive ? liveScope(state, answer) : storedScope(state, answer);
+  const { scope, isFresh } = answer.question.isLive ? liveScope(state, answer) : storedScope(answer);
   const totals = `${hasCondition ? `${grouped(cuts_matched)} of ` : ""}${examined}${scope}`;
+  const isLasting = Boolean(findKeyword(state.asked.shape, "LASTING"));
+  const isWithheld = !answer.matched && cuts_matched > 0 && withholdsRows(state.asked, answer.question);
+  const matched = answer.matched || (isWithheld && !isLasting);
   if (warnings.length) {
     const note = "No row was found, but that proves nothing: some of the data is missing.";
-    return { text: answer.matched && hasCondition ? "Match, incomplete" : "Incomplete", tone: "missing", totals, warnings, note };
+    return { text: matched && hasCondition ? "Match, incomplete" : "Incomplete", tone: "missing", totals, warnings, note };
   }
   if (!cuts_examined) return { text: "No cuts", totals, note: "Nothing was written in this range." };
-  const isTooShort = cuts_matched > 0 && findKeyword(state.asked.shape, "LASTING");
-  const note = isTooShort ? `WHEN held at ${count(cuts_matched, "cut")}, but never for as long as LASTING asks.` : `No row from ${examined}${state.isLive ? " so far" : ""}.`;
+  const reason = isWithheld ? "which no row tells of so far" : cuts_matched > 0 && isLasting && "but never for as long as LASTING asks";
+  const found = reason && hasCondition ? `WHEN held at ${count(cuts_matched, "cut")}, ${reason}.` : `No row from ${examined}${state.isLive ? " so far" : ""}.`;
+  const note = answer.freshness === "outdated" ? `${found} The store has changed since, so run the query again.` : found;
   if (!hasCondition) return { text: "Complete", totals, note };
-  return answer.matched ? { text: "Match", tone: "match", totals, note } : { text: "No match", tone: isFresh ? "good" : "none", totals, note };
+  if (matched) return { text: "Match", tone: "match", totals, note };
+  return isWithheld ? { text: "No row yet", totals, note } : { text: "No match", tone: isFresh ? "good" : "none", totals, note };
 }
+
+/** A live answer knows of a match by its row. But a SUMMARY has none until its bucket has ended, and LIMIT 0 never has. */
+const withholdsRows = ({ mode, shape, ending }, { isLive }) => isLive && (Boolean(findKeyword(shape, "SUMMARY")) || (mode === "WATCH" && /\b0+$/.test(ending)));
 
 /** Only what is in view is judged, so the gaps before it are counted here. */
 function liveScope({ held, overview }, { range, totals, nodes }) {
@@ -51,15 +57,12 @@ function liveScope({ held, overview }, { range, totals, nodes }) {
   const earlier = gaps.length ? `; the store has ${count(gaps.length, "gap")} since Live began` : "";
   const reach = `${range ? `, up to ${clock(range.end)}` : ""}${earlier}`;
   if (held) return { scope: `, held from ${clock(held.start)} to ${clock(held.end)}${earlier}`, isFresh: false };
-  if (totals.finished) return { scope: `; finished${earlier}`, isFresh: true };
+  if (totals.finished) return { scope: `; finished${earlier}`, isFresh: false }; // a late event would go unnoticed
   return totals.is_idle ? { scope: `${reach}; no node is running`, isFresh: false } : { scope: reach, isFresh: true };
 }
 
-/** A query with no fixed end is out of date once the store has gone on. */
-function storedScope({ asked, overview, offline }, { question, totals, elapsed }) {
-  const hasFixedEnd = question.isInView || (asked.range !== "" && !isRelative(asked));
-  const [searched, stored] = [parseTime(asked.settled), parseTime(overview?.catalog.last)];
-  const isOvertaken = !hasFixedEnd && searched !== null && stored !== null && stored - searched > FRESH_FOR;
+function storedScope({ question, totals, elapsed, freshness }) {
   const limit = totals.stopped_early ? ", up to the LIMIT" : "";
-  return { scope: `${question.isInView ? " in view," : ""} in ${about(elapsed)}${limit}${isOvertaken ? "; the store has newer events" : ""}`, isFresh: hasFixedEnd || !(isOvertaken || offline) };
+  const change = freshness === "outdated" ? "; the store has changed since" : "";
+  return { scope: `${question.isInView ? " in view," : ""} in ${about(elapsed)}${limit}${change}`, isFresh: freshness === "fresh" };
 }

@@ -127,6 +127,18 @@ def test_a_fleets_row_leads_with_its_cause_and_unfolds_to_every_node(console, se
     expect(console["#results thead"]).to_be_in_viewport()
 
 
+def test_a_fleets_rows_are_not_drawn_anew_when_other_nodes_become_causes(console, served):
+    query = 'SELECT x FROM fleet WHEN EXISTS v IN x : (v != FLOOR(v) OR (v = 1001 AND x["n137"] = 1100.001))'
+    console.open(served, query)
+    expect(console["#row-count"]).to_have_text("59 rows")
+    last = console["#results tbody tr"].last.element_handle()
+    causes = console["#lanes .cause .node"]
+    for row, nodes in (1, ["n137", "n1"]), (0, ["n1", "n137"]):
+        console["#results tbody td:first-child"].nth(row).click()
+        expect(causes).to_have_text(nodes)
+    assert last.evaluate("(line) => line.isConnected")
+
+
 def test_every_node_that_satisfies_the_condition_comes_first(console, served):
     console.open(served, "SELECT x, role FROM fleet WHEN EXISTS v IN x : (v % 100 = 9) LIMIT 1")
     x, role = (console["#results tbody td.fleet"].nth(at) for at in range(2))
