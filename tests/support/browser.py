@@ -21,6 +21,12 @@ _COLUMNS_WITH_COLOUR = """(canvas, [name, top, bottom, tolerance, faintest]) => 
   return [...columns].sort((a, b) => a - b).map((x) => x / canvas.width);
 }"""
 
+_NEXT_TEXT = """(place) => ({
+  text: new Promise((resolve) => {
+    new MutationObserver(() => resolve(place.textContent)).observe(place, { childList: true });
+  }),
+})"""
+
 
 class Console:
     def __init__(self, page):
@@ -48,6 +54,14 @@ class Console:
 
     def settle(self):
         self.page.wait_for_selector("#timeline[aria-busy=false]")
+
+    def copy_link(self):
+        """The button says "Copied" only for a moment, so the page itself watches for that."""
+        self.page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+        watched = self["#share"].evaluate_handle(_NEXT_TEXT)
+        self["#share"].click()
+        assert watched.evaluate("({ text }) => text") == "Copied"
+        return self.page.evaluate("navigator.clipboard.readText()")
 
     def says(self, selector, text):
         expect(self[selector]).to_contain_text(text)

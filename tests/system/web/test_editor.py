@@ -89,12 +89,11 @@ def test_a_slow_answer_completes_only_the_text_that_it_was_for(console, editor):
 
     def press_and_hold(*keys):
         editor.fill("SELECT * ")
-        with console.page.expect_request("**/complete"):
-            editor.press("F")
+        editor.press("F")
+        while not held:  # a request that the next key aborts might never be held
+            console.page.wait_for_timeout(10)
         for key in keys:
             editor.press(key)
-        while not held:
-            console.page.wait_for_timeout(10)
         route = held.pop()
         route.fulfill(response=route.fetch())
 

@@ -36,6 +36,7 @@ def test_the_straggler_leads_the_lanes_the_state_and_the_rows(console, fleet):
     console["#state tbody tr"].last.scroll_into_view_if_needed()
     expect(console["#state thead"]).to_be_in_viewport()
 
+    expect(console["#nodes .name"]).to_have_count(len(NODES))
     assert console["#nodes .name"].all_text_contents()[:4] == ["…replica-0…", STRAGGLER, "…replica-1…", "…replica-2…"]
     expect(console["#examples button"].first).to_be_in_viewport()
 

@@ -6,22 +6,29 @@ import signal
 import subprocess
 import sys
 import time
-from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
 import retrolog
+from retroscope.blockstore.ledger import Ledger, Run, Span
 from retroscope.blockstore.store import Store
 from retroscope.rql.times import parse_time
 from tests.support.browser import Console
-from tests.support.servers import wait_for
+from tests.support.servers import free_ports, wait_for
 from tests.support.serving import Serving
 from tests.support.stored import commit_writes
 
 TOO_HIGH = "SELECT x FROM t WHEN EXISTS v IN x : (v > 10)"
 PEAKS = "SELECT MAX(x) AS top FROM t WHEN top > 10 EPISODES"
 ROWS = "#results tbody tr"
+FLUSH_S = 60
+# One step, since a stall between the look and the click could hold an answer that is incomplete.
+HOLD_A_MATCH = """() => {
+  const isMatch = document.querySelector("#verdict").textContent === "Match";
+  if (isMatch) document.querySelector("#live").click();
+  return isMatch;
+}"""
 WRITER = """
 import sys, time, retrolog
 with retrolog.connect(sys.argv[1], node="n3") as node:
@@ -34,22 +41,23 @@ with retrolog.connect(sys.argv[1], node="n3") as node:
 class Cluster:
     """Two running nodes that have logged `x = 1`, and the options of a server that monitors them."""
 
-    def __init__(self, folder, stack, url=None):
+    def __init__(self, folder, stack, url=None, monitored=TOO_HIGH):
         self.store = str(folder / "store")
-        (monitors := folder / "monitors.toml").write_text(f"[[monitor]]\nname = 'too_high'\nquery = '{TOO_HIGH}'\n")
+        (monitors := folder / "monitors.toml").write_text(f"[[monitor]]\nname = 'too_high'\nquery = '{monitored}'\n")
         self.options = ["--monitors", monitors]
+        (self.port,) = free_ports(1)  # a server that is started again must be where the page looks for it
         self.nodes = [stack.enter_context(retrolog.connect(url or self.store, node=name)) for name in ("n1", "n2")]
         for node in self.nodes:
             node.log("t").set("x", 1)
-            assert node.flush()
+            assert node.flush(FLUSH_S)
 
     def write(self, *values):
         for value in values:
             self.nodes[1].log("t").set("x", value)
-        assert self.nodes[1].flush()
+        assert self.nodes[1].flush(FLUSH_S)
 
-    def serving(self, *options, port=0):
-        return Serving(self.store, *self.options, *options, port=port)
+    def serving(self, *options):
+        return Serving(self.store, *self.options, *options, port=self.port)
 
 
 @pytest.fixture
@@ -67,6 +75,10 @@ def is_green(console):
     expect(console["#verdict[data-tone=good]"]).to_have_text("No match")
 
 
+def monitored_until(server):
+    return parse_time(server.http.get("/api/monitors").json()[0]["watermark"])
+
+
 def has_values(console, values):
     expect(console[f"{ROWS} td:last-child"]).to_have_text([str(value) for value in values])
 
@@ -74,7 +86,8 @@ def has_values(console, values):
 def test_rows_outlast_a_restart_and_the_outage_is_filled_in(console, cluster):
     with cluster.serving() as server:
         go_live(console, server, f"{TOO_HIGH} LAST 2s")
-        cluster.write(11, 1, 12, 1)
+        cluster.write(11, 1)
+        cluster.write(12, 1)  # apart, so that there is room for a late event before it
         has_values(console, [12, 11])
     expect(console["#verdict"]).to_have_text("Not live")
     expect(console["#live"]).to_have_attribute("data-tone", "missing")
@@ -83,7 +96,7 @@ def test_rows_outlast_a_restart_and_the_outage_is_filled_in(console, cluster):
     late = parse_time(console[f"{ROWS} td:first-child"].first.get_attribute("title")) - 1
     commit_writes(Store.open(cluster.store), [(late, "n2", "t", "x", None, 33)])
     time.sleep(2)  # so that LAST no longer reaches any of them
-    with cluster.serving(port=urlsplit(server.url).port):
+    with cluster.serving():
         has_values(console, [55, 12, 33, 11])
         expect(console["#verdict"]).to_have_text("Match")
         expect(console["#results .retracted"]).to_have_count(0)
@@ -131,7 +144,7 @@ def test_an_open_episode_grows_and_is_held_when_live_is_turned_off(console, clus
         has_values(console, [40, 30])
         expect(console["#results .open"]).to_have_count(0)
 
-        console["#live"].click()
+        wait_for(lambda: console.page.evaluate(HOLD_A_MATCH), "a complete answer")
         console.says("#totals", "held from")
         console["#zoom-in"].click()
         console.settle()
@@ -154,6 +167,8 @@ def test_a_monitor_leads_to_the_write_that_began_its_episode(console, cluster):
         console.says("#monitors .monitor", "just violated")
         expect(console["#monitors .episode"]).to_have_count(3)
         cluster.write(42, 43)
+        written = time.time_ns()
+        wait_for(lambda: monitored_until(server) > written, "the monitor to pass both writes")
         console.says("#monitors .episode >> nth=0", "open")
 
         console["#monitors .monitor"].click()
@@ -172,26 +187,36 @@ def test_an_episode_that_is_older_than_its_monitor_is_traced_back(console, tmp_p
         commit_writes(
             Store.open(tmp_path / "store", create=True), [(began := time.time_ns() - 10**11, "n0", "t", "x", None, 42)]
         )
-        with Cluster(tmp_path, stack).serving() as server:
+        with Cluster(tmp_path, stack, monitored=f"WATCH {TOO_HIGH}").serving() as server:
             console.open(server, "SELECT x FROM t")
             console.says("#monitors .monitor", "violated")
             console["#monitors .monitor"].click()
             expect(console["#state .cause span"]).to_have_text("42")
             assert parse_time(console["#instant"].text_content()) == began
+            assert console.link.keys() == {"q", "from", "to", "at"}  # and not live, though the monitor says WATCH
 
 
-def test_healthy_nodes_raise_no_banner_under_lasting(console, cluster):
+@pytest.mark.parametrize("clauses", ["EPISODES LASTING 1h", "LAST 5s EPISODES LASTING 1h"])
+def test_a_running_node_raises_no_banner_under_lasting(console, tmp_path, clauses):
+    store = Store.open(tmp_path, create=True)
+    with Serving(tmp_path) as server:
+        # Its clock is ahead, so it has reported all that a stored query waits for, however this process stalls.
+        ahead = (now := time.time_ns()) + 55 * 10**9
+        run = Run("n1", now, (Span(0, 0, now - 1, ahead),), frozenset({"t"}), heard_at=ahead)
+        commit_writes(store, [(now, "n1", "t", "x", None, 1)], Ledger({"run": run}))
+        console.open(server, f"{TOO_HIGH} {clauses}")
+        expect(console["#verdict"]).to_have_text("No match")
+        expect(console["#nodes .detail"]).to_have_text("live")
+        expect(console["#caveats"]).to_be_hidden()
+
+
+def test_healthy_nodes_raise_no_banner_under_lasting_when_live(console, cluster):
     with cluster.serving() as server:
-        for clauses in "EPISODES LASTING 1h", "LAST 5s EPISODES LASTING 1h":
-            console.open(server, f"{TOO_HIGH} {clauses}")
-            expect(console["#verdict"]).to_have_text("No match")
-            expect(console["#caveats"]).to_be_hidden()
-        console["#live"].click()
+        go_live(console, server, f"{TOO_HIGH} LAST 5s EPISODES LASTING 1h")
         console.says("#totals", "up to")
-        is_green(console)
         expect(console["#caveats"]).to_be_hidden()
         for node in cluster.nodes:
-            node.close()
+            assert node.close(FLUSH_S)
         console.says("#totals", "no node is running")
         expect(console["#verdict"]).to_have_attribute("data-tone", "none")
 
@@ -256,7 +281,7 @@ def test_a_store_that_kafka_feeds(console, kafka, tmp_path, monkeypatch):
             has_values(console, [20])
         expect(console["#verdict"]).to_have_text("Not live")
         cluster.write(42)
-        with cluster.serving("--from", url, port=urlsplit(server.url).port):
+        with cluster.serving("--from", url):
             has_values(console, [42, 20])
             console.says("#monitors .episode >> nth=0", "open")
             console["#monitors .monitor"].click()

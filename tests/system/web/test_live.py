@@ -1,6 +1,7 @@
 """The web console in Chromium, on running nodes and a server that wants a token."""
 
 import re
+import time
 
 from playwright.sync_api import expect
 
@@ -11,6 +12,7 @@ from tests.support.servers import wait_for
 from tests.support.serving import Serving
 from tests.support.stored import commit_writes
 
+FLUSH_S = 60
 TOKEN = "a-token-for-this-test"
 SPLIT_BRAIN = 'SELECT role FROM raft WHEN COUNT(n FOR n IN NODES IF role[n] = "leader") > 1'
 
@@ -22,8 +24,7 @@ def test_an_incident_from_the_token_to_the_loss_of_the_server(console, tmp_path)
     with retrolog.connect(store, node="a") as a, retrolog.connect(store, node="b") as b:
         a.log("raft").set("role", "leader")
         b.log("raft").set("role", "follower")
-        assert a.flush()
-        assert b.flush()
+        assert a.flush(FLUSH_S) and b.flush(FLUSH_S)
         with Serving(store, "--monitors", monitors, token=TOKEN) as server:
             console.page.goto(server.url)
             console["#token"].fill("wrong")
@@ -60,6 +61,7 @@ def test_an_incident_from_the_token_to_the_loss_of_the_server(console, tmp_path)
             console.says("#revisions", "0 rows added and 1 retracted")
             expect(console["#results tbody tr"]).to_have_class(re.compile("retracted"))
             console.says("#ruler .names", "0 episodes")
+            expect(console["#state .badge"]).to_have_text("No match")
 
         expect(console["#verdict"]).to_have_text("Not live")
         console.says("#caveats", "the live query has stopped")
@@ -72,12 +74,13 @@ def test_an_alerts_link_and_an_episodes_show_its_first_cut(console, tmp_path):
     store = str(tmp_path / "store")
     with retrolog.connect(store, node="a") as a, retrolog.connect(store, node="b") as b:
         a.log("locks").set("owner", "first", key="/quiet")
+        assert a.flush(FLUSH_S) and b.flush(FLUSH_S)
         with Serving(store, "--monitors", monitors, token=TOKEN) as server:
             for key in "/a & b", "/later":
                 a.log("locks").set("owner", "first", key=key)
                 b.log("locks").set("owner", "second", key=key)
                 b.log("locks").unset("owner", key=key)
-                b.flush()
+                time.sleep(0.005)  # an alert's time is rounded to a millisecond, and must tell the two apart
 
             def both():
                 found = server.http.get("/api/monitors/shared_lock/episodes").json()["recent"]

@@ -62,10 +62,7 @@ def test_an_example_has_its_own_range(console, server):
 def test_a_link_has_the_text_that_is_on_screen(console, server, is_run):
     console.open(server, QUIET)
     console.run("SELECT trem FROM raft") if is_run else console["#query"].fill("SELECT trem FROM raft")
-    console.page.context.grant_permissions(["clipboard-read", "clipboard-write"], origin=server.url)
-    console["#share"].click()
-    console.says("#share", "Copied")
-    assert console.page.evaluate("navigator.clipboard.readText()") == console.page.url
+    assert console.copy_link() == console.page.evaluate("location.href")
     assert console.link["q"] == "SELECT trem FROM raft"
     console.page.go_back()
     expect(console["#query"]).to_have_value(QUIET)
