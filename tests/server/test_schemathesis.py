@@ -149,7 +149,12 @@ def test_every_route_of_the_document(server):
 
 @pytest.mark.parametrize(
     ("route", "body"),
-    [("outline", timeline.Question), ("timeline", timeline.RangeQuestion), ("moment", timeline.MomentQuestion)],
+    [
+        ("outline", timeline.Question),
+        ("timeline", timeline.RangeQuestion),
+        ("moment", timeline.MomentQuestion),
+        ("edition", timeline.EditionQuestion),
+    ],
 )
 def test_the_web_consoles_routes(server, route, body):
     (operation,) = operations(document(f"/api/console/{route}", body.model_json_schema()))
