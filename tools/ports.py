@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import socket
+import sys
 
 
 def free_ports(count: int) -> list[int]:
-    """Return ports on which nothing listens, and which the system gives to nobody else while this process lives."""
+    """Return ports on which nothing listens. Linux gives them to nobody else while this process lives."""
     return [_reserve_port() for _ in range(count)]
 
 
@@ -18,5 +19,6 @@ def _reserve_port() -> int:
         holder.bind(("127.0.0.1", 0))
         holder.set_inheritable(True)  # this process may become the server, by exec
         port: int = holder.getsockname()[1]
-        holder.detach()
+        if sys.platform == "linux":  # other systems would keep the server out too
+            holder.detach()
     return port
