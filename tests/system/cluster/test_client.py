@@ -91,15 +91,16 @@ def test_frames_wait_for_a_topic_that_ingest_has_yet_to_create(kafka, store):
 def test_with_no_broker_the_transport_refuses_frames_and_leaves_nothing_behind(request):
     gc.disable()  # as some hosts do
     request.addfinalizer(gc.enable)
+    topic = parse_topic(f"kafka://127.0.0.1:{free_ports(1)[0]}/shop")
     threads, files = kafka_threads(), psutil.Process().num_fds()
-    writer = KafkaWriter(parse_topic(f"kafka://127.0.0.1:{free_ports(1)[0]}/shop"), "n1")
+    writer = KafkaWriter(topic, "n1")
     taken = sum(writer.send(bytes(100_000)) for _ in range(100))
     assert 0 < taken <= WINDOW_BYTES // 100_000 + 1
     with pytest.raises(ConnectionError, match="cannot write to kafka://"):
         wait_for(lambda: writer.confirm(0.1), "an error")
     writer.close()
     wait_for(lambda: kafka_threads() <= threads, "the threads to end")
-    wait_for(lambda: psutil.Process().num_fds() <= files, "the sockets to close", timeout_s=5)
+    wait_for(lambda: psutil.Process().num_fds() <= files, "the sockets to close")
 
 
 def test_closing_with_frames_pending_leaves_no_thread(kafka):
