@@ -15,6 +15,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from retrolog.files import make_folder
 from retrolog.trail import MAX_LEAPS, Trail
 
 _WATERMARK = struct.Struct("<qI")
@@ -82,7 +83,7 @@ class ClockFile:
             file.close()
 
     def _open(self) -> io.FileIO:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(self._path.parent)
         file = io.FileIO(self._path, "r+", opener=lambda path, flags: os.open(path, flags | os.O_CREAT, 0o666))
         if self._file:  # a signal handler came first
             file.close()

@@ -8,6 +8,21 @@ from collections.abc import Iterator
 from pathlib import Path
 
 
+def make_folder(path: Path) -> None:
+    """Make a folder and its parents, if need be.
+
+    `Path.mkdir` would hide any OSError once the folder is there, also a TimeoutError from the host's signal handler.
+    """
+    for folder in *reversed(path.parents), path:
+        try:
+            folder.stat()
+        except FileNotFoundError:
+            try:
+                os.mkdir(folder)  # noqa: PTH102
+            except FileExistsError:  # another process came first
+                continue
+
+
 def publish(path: Path, data: bytes | memoryview, *, hidden_draft: bool = False) -> None:
     """Write a file that appears whole or not at all. Its folder is made if need be.
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from retrolog.clockfile import clock_file_in
-from retrolog.files import sync_folder
+from retrolog.files import make_folder, sync_folder
 from retrolog.transport import Destination
 
 SPOOL = "spool"
@@ -91,7 +91,7 @@ class SpoolWriter:
 
     def _next_segment(self) -> io.FileIO:
         number, now_s = self._segments, time.time()
-        self._folder.mkdir(parents=True, exist_ok=True)
+        make_folder(self._folder)
         spare: io.FileIO | None
         file = spare = io.FileIO(self._path(number), "a")
         if self._segments == number:  # else a signal handler came first

@@ -179,6 +179,40 @@ def test_what_the_hosts_signal_handler_raises_reaches_the_host_and_loses_nothing
     assert numbers(frames, "caught") == list(range(200)) and not any(frame.losses for frame in frames)
 
 
+@pytest.mark.parametrize("folders", ["there", "deleted"])
+def test_a_timeout_from_the_hosts_handler_is_hidden_nowhere_while_files_are_opened(tmp_path, folders):
+    source = f"""
+        import itertools, shutil
+        def set_with_a_timeout_at(point):
+            points = itertools.count()
+            def profile(frame, event, _):
+                if event in ("call", "c_return") and next(points) == point:  # where Python runs handlers
+                    raise TimeoutError
+            sys.setprofile(profile)
+            try:
+                log.set("x", point)
+            except TimeoutError:
+                return "raised"
+            finally:
+                sys.setprofile(None)
+            return "hidden" if next(points) > point else "over"
+        pump = node._pump
+        retrolog.durable.DurablePump._lease_ns = 0
+        with pump._framer_lock:  # which keeps the client's thread out
+            for point in itertools.count():
+                log.set("x", -1)
+                pump._clock_file.close()
+                pump._transport.close()
+                if {folders == "deleted"}:
+                    shutil.rmtree(sys.argv[1] + "/spool")
+                print(outcome := set_with_a_timeout_at(point))
+                if outcome == "over":
+                    break
+    """
+    *outcomes, last = run_service(tmp_path, source, settings=DURABLE).split()
+    assert (set(outcomes), last) == ({"raised"}, "over")
+
+
 def test_on_a_full_disk_there_is_no_lock_until_the_spool_has_caught_up(tmp_path):
     source = f"""
         import glob, resource
