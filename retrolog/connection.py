@@ -6,7 +6,6 @@ import os
 import socket
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from retrolog.durable import DurablePump
 from retrolog.node import Node
 from retrolog.pump import Pump, Settings
 from retrolog.redaction import redact
+from retrolog.signals import is_from_handler
 from retrolog.spool import make_spool, spool_destination
 from retrolog.steps import as_name
 from retrolog.tokens import NOWHERE, mark_of
@@ -104,10 +104,13 @@ def _guarded(wall_ns: Callable[[], int]) -> Callable[[], int]:
     """Check an injected clock now, and let the logical counter carry on whenever it fails later."""
 
     def read() -> int:
-        with suppress(Exception):
+        try:
             now = wall_ns()
             if type(now) is int and 0 <= now <= _LATEST_WALL_NS:
                 return now
+        except Exception as error:
+            if is_from_handler(error):
+                raise
         return -1
 
     if read() < 0:

@@ -1,15 +1,16 @@
-"""What the nodes of a process do when it forks, gets a signal or ends."""
+"""What the nodes of a process do when it forks or ends."""
 
 from __future__ import annotations
 
 import atexit
 import os
-import signal
 import sys
 import threading
 import time
 from typing import Protocol
 from weakref import WeakSet
+
+from retrolog.signals import leave_signals_to_host
 
 CLOSE_TIMEOUT_S = 5.0
 
@@ -26,13 +27,6 @@ _watcher: dict[int, threading.Thread] = {}  # by process id
 
 def enrol(member: Member) -> None:
     _members.add(member)
-
-
-def leave_signals_to_host() -> None:
-    """Keep signals from this thread. One that the host has blocked, to wait for it, would end the process here."""
-    if os.name == "posix":
-        faults = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL}
-        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - faults)
 
 
 def watch_exit() -> None:

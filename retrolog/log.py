@@ -7,6 +7,7 @@ from typing import Any
 
 from retrolog.frame import MAX_NAME_BYTES, Change, Kind
 from retrolog.pump import Pump
+from retrolog.signals import is_from_handler
 from retrolog.steps import (
     ATOMIC,
     BAD_KEY,
@@ -117,6 +118,8 @@ class Log:
         return self._op(good_name, kind, change, 0 if kind == "unset" else ttl_ns), good_key, value
 
     def _doubt(self, name: str | None, key: Any, error: Exception) -> Write:
+        if is_from_handler(error):
+            raise error
         stats = self._pump.stats
         stats.bad_values += 1
         reason = error.args[0] if type(error) is ValueError and error.args else None

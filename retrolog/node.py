@@ -9,6 +9,7 @@ from typing import Self, TypeVar
 from retrolog.lifecycle import CLOSE_TIMEOUT_S
 from retrolog.log import Log
 from retrolog.pump import Pump, Stats
+from retrolog.signals import is_from_handler
 from retrolog.steps import as_name
 from retrolog.tokens import TOKEN_LENGTH, parse_token
 
@@ -38,7 +39,9 @@ class Node:
             if name in self._logs:
                 return self._logs[name]
             self._pump.open_log(name)
-        except Exception:
+        except Exception as error:
+            if is_from_handler(error):
+                raise
             return Log(self._pump, None)
         if self._pump.started:  # a kill casts doubt only on the logs that the store has heard of
             self._pump.announce()

@@ -21,6 +21,7 @@ from retrolog.locks import FileLock
 from retrolog.losses import Losses
 from retrolog.names import claim_name
 from retrolog.recorder import Recorder
+from retrolog.signals import is_from_handler, leave_signals_to_host
 from retrolog.steps import GOODBYE, MARK, STEP_ITEMS, WRITE_BYTES, text_bytes
 from retrolog.tokens import NOWHERE, make_token, new_run_id
 from retrolog.trail import Trail, is_stranded
@@ -321,7 +322,7 @@ class Pump:
         return len(steps) == _FRAME_STEPS * STEP_ITEMS
 
     def _run(self) -> None:
-        lifecycle.leave_signals_to_host()
+        leave_signals_to_host()
         beat_at_s = time.monotonic() + HEARTBEAT_S
         while not self._done():
             if time.monotonic() >= beat_at_s:
@@ -391,6 +392,8 @@ class Pump:
         try:
             yield
         except Exception as error:
+            if is_from_handler(error):
+                raise
             self._report(error)
 
     def _report_or_raise(self, error: Exception) -> None:

@@ -182,7 +182,8 @@ def test_what_the_hosts_signal_handler_raises_reaches_the_host_and_loses_nothing
 @pytest.mark.parametrize("folders", ["there", "deleted"])
 def test_a_timeout_from_the_hosts_handler_is_hidden_nowhere_while_files_are_opened(tmp_path, folders):
     source = f"""
-        import itertools, shutil
+        import gc, itertools, shutil
+        gc.disable()
         def set_with_a_timeout_at(point):
             points = itertools.count()
             def profile(frame, event, _):
