@@ -40,6 +40,7 @@ PATIENCE_NS = 3 * 10**9  # how far behind the present running nodes and partitio
 
 # The node of such a gap only reports it. One that refuses a clock also breaks the order between those that it relays.
 OF_ANY_NODE = ("clock", "unheard")
+AWAITED = ("pending", "unread")  # these close by themselves, and begin later with each report
 _WITHIN_A_LIFE = ("frames", "overflow", "value", "misplaced", "late", "retired")
 
 
@@ -48,7 +49,7 @@ def awaited(job: Job, *, now: int) -> list[Gap]:
     return [
         doubt.gap
         for doubt in _read_by(job, job.whole.end, now)
-        if doubt.gap.cause in ("pending", "unread")
+        if doubt.gap.cause in AWAITED
         or (doubt.gap.cause == "unheard" and doubt.lost_until - SILENCE_IN_DOUBT_NS > now - PATIENCE_NS)
     ]
 

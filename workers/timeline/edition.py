@@ -10,10 +10,8 @@ from retroscope.blockstore.reader import Reader
 from retroscope.blockstore.snapshot import Located
 from retroscope.blockstore.writes import EARLIEST, FOREVER
 from retroscope.rql.syntax.clauses import split
-from retroscope.workers import completeness
+from retroscope.workers.completeness import AWAITED, relevant
 from retroscope.workers.timeline.view import View
-
-_AWAITED = ("pending", "unread")  # these begin later with each report
 
 
 def edition_of(view: View, until: int | None) -> str:
@@ -25,14 +23,14 @@ def edition_of(view: View, until: int | None) -> str:
     fixed_end = None if split(view.text).range.upper().startswith("LAST") else view.plan.typed.end
     end = next(time for time in (until, fixed_end, FOREVER - 1) if time is not None)
     histories = [snapshot.histories[series] for series in view.job.sources if series in snapshot.histories]
-    gaps = completeness.relevant(view.job, end, view.now)
+    gaps = relevant(view.job, end, view.now)
     parts = (
         [sum(_rows_until(view, at, end) for at in history.between(EARLIEST, end)) for history in histories],
         nodes,
         [edge for edge in edges_of(snapshot.ledger, set(nodes), now=view.now) if edge.time <= end],
         [each for each in snapshot.ledger.retirements if each.at <= end],
-        sorted((gap.cause, gap.node or "", gap.start, min(gap.end, end)) for gap in gaps if gap.cause not in _AWAITED),
-        any(gap.cause in _AWAITED for gap in gaps),
+        sorted((gap.cause, gap.node or "", gap.start, min(gap.end, end)) for gap in gaps if gap.cause not in AWAITED),
+        any(gap.cause in AWAITED for gap in gaps),
         (snapshot.damaged, snapshot.missing),
         view.known_until if view.is_timed and end == FOREVER - 1 else None,  # an age grows with no write
     )
